@@ -1,0 +1,1 @@
+"""Optimization methods, one module each, and the commands that run them."""

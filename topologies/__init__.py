@@ -1,0 +1,1 @@
+"""Teams, one per topology and framework, and their runner commands."""

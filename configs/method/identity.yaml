@@ -1,0 +1,1 @@
+_target_: optimizers.identity.Identity

@@ -1,0 +1,2 @@
+_target_: topologies.centralized.langgraph.team.Centralized
+turn_cap: 24

@@ -1,0 +1,2 @@
+_target_: topologies.decentralized.langgraph.team.Decentralized
+rounds: 2

@@ -1,0 +1,1 @@
+"""BFCL rows, splits and scoring."""

@@ -1,0 +1,107 @@
+"""Composes one job's settings from Hydra overrides."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from protocol.commands.flags import quoted
+from protocol.errors import UsageError, unknown
+from protocol.resources import CONFIGS
+
+Config = dict[str, Any]
+
+GROUPS = ("method", "topology", "model", "dataset", "preset")
+_COMPOUND_TOPOLOGY = re.compile(r"(?P<base>.+?)(?:_r(?P<size>\d+))?(?:_communications_(?P<format>\w+))?")
+
+
+def options(group: str, config_dir: Path | None = None) -> list[str]:
+    folders = [CONFIGS, *([config_dir] if config_dir else [])]
+    return sorted({path.stem for folder in folders for path in (folder / group).glob("*.yaml")})
+
+
+def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Config:
+    """The resolved settings, with the name chosen in each group under `choices`."""
+    if config_dir and not config_dir.is_dir():
+        raise UsageError(f"--config-dir {config_dir} is not a folder")
+    with readable_errors(), initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        search = [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"] if config_dir else []
+        composed = compose("job", [*search, *_spelled_out(overrides, config_dir)], return_hydra_config=True)
+        choices = {group: composed.hydra.runtime.choices.get(group) for group in GROUPS}
+        own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+        config: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    return {**config, "choices": choices, "config_dir": config_dir}
+
+
+@contextmanager
+def readable_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        first_line = str(error).strip().splitlines()[0]
+        raise UsageError(f"bad setting: {first_line} (--help lists the flags)") from None
+
+
+def _spelled_out(overrides: Sequence[str], config_dir: Path | None) -> list[str]:
+    """Resolves compound topology keys, frameworks and served model ids into plain overrides."""
+    chosen: dict[str, str] = {}
+    others = []
+    for line, override in zip(overrides, OverridesParser.create().parse_overrides(list(overrides)), strict=True):
+        key = override.key_or_group
+        if override.is_sweep_override():
+            raise UsageError(f"{key} has several values: add --multirun to run a grid, or quote the value")
+        if key in (*GROUPS, "framework") and not override.is_delete():
+            chosen[key] = str(override.value())
+        else:
+            others.append(line)
+    implied = _resolve_topology(chosen, config_dir, others) + _resolve_model(chosen, config_dir)
+    for group, name in chosen.items():
+        known = options(group, config_dir)
+        if name.lower() in known:
+            chosen[group] = name.lower()
+        elif name not in known:
+            raise unknown(group, name, known)
+    return [*(f"{group}={name}" for group, name in chosen.items()), *implied, *others]
+
+
+def _resolve_topology(chosen: dict[str, str], config_dir: Path | None, others: Sequence[str]) -> list[str]:
+    known, framework = options("topology", config_dir), chosen.pop("framework", "langgraph").lower()
+    name, implied = chosen.get("topology", "single"), []
+    if name not in known and (match := _COMPOUND_TOPOLOGY.fullmatch(name.lower())) and match["base"] in known:
+        name = chosen["topology"] = match["base"]
+        for key, value in (("team_size", match["size"]), ("communication", match["format"])):
+            if value:
+                implied.append(f"{key}={value}")
+                if any(line.startswith(f"{key}=") and line != implied[-1] for line in others):
+                    raise UsageError(f"the topology key sets {key} to {value}, and another setting disagrees")
+    if framework != "langgraph" and name in known and not name.endswith(f"_{framework}"):
+        if f"{name}_{framework}" not in known:
+            others_known = [key.removeprefix(f"{name}_") for key in known if key.startswith(f"{name}_")]
+            raise unknown(f"framework for {name}", framework, ["langgraph", *others_known])
+        chosen["topology"] = f"{name}_{framework}"
+    return implied
+
+
+def _resolve_model(chosen: dict[str, str], config_dir: Path | None) -> list[str]:
+    known = options("model", config_dir)
+    if "model" not in chosen and os.environ.get("MODEL_ID"):
+        chosen["model"] = os.environ["MODEL_ID"]
+    name = chosen.get("model")
+    if name is None or name in known or name.lower() in known:
+        return []
+    # A full id means its shipped config, so that both spellings are one job.
+    for key in known:
+        shipped = CONFIGS / "model" / f"{key}.yaml"
+        if shipped.exists() and f"\nid: {name}\n" in shipped.read_text(encoding="utf-8"):
+            chosen["model"] = key
+            return []
+    chosen["model"] = "served"
+    return [f"model.id={quoted(name)}"]

@@ -1,0 +1,1 @@
+"""The chat client, its reply store and the embedded server."""

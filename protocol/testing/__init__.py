@@ -1,0 +1,1 @@
+"""Scripted servers and contract suites, for our tests and for those of plug-ins."""

@@ -1,0 +1,51 @@
+"""Peers who debate in rounds and then vote, on LangGraph."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any
+
+from protocol.concurrency import together
+from protocol.models.chat import Message, assistant, user
+from protocol.team import Answer, Task, TeamGraph, Turn
+from topologies.decentralized.debate import final_answer, peer_graph, peers_message
+from topologies.langgraph_team import START, LangGraphTeam, State
+from topologies.layouts import team_task
+
+
+@dataclass
+class Decentralized(LangGraphTeam):
+    topology = "decentralized"
+
+    size: int = 4
+    rounds: int = 2
+
+    @cached_property
+    def graph(self) -> TeamGraph:
+        return peer_graph(self.size, self.rounds)
+
+    @property
+    def requests_per_row(self) -> int:
+        return self.size * self.rounds
+
+    def wire(self, flow: Any) -> None:
+        for earlier, name in pairwise([START, *(f"round_{number}" for number in range(1, self.rounds + 1))]):
+            flow.add_node(name, partial(self._debate, name))
+            flow.add_edge(earlier, name)
+
+    def conclude(self, turns: list[Turn], task: Task) -> Answer:
+        return final_answer(turns, task)
+
+    async def _debate(self, round_name: str, state: State) -> dict[str, list[Turn]]:
+        session = state["session"]
+        peers = session.active_agents
+        last_round = state["turns"][-len(peers) :]
+        asks = (session.ask(peer, _history(peer, session.task, last_round), stage=round_name) for peer in peers)
+        return {"turns": await together(asks)}
+
+
+def _history(peer: str, task: Task, last_round: list[Turn]) -> list[Message]:
+    own = next((turn for turn in last_round if turn.agent == peer), None)
+    if own is None:
+        return [user(team_task(task))]
+    return [*own.messages, assistant(own.text), user(peers_message(peer, last_round))]

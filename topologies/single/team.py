@@ -1,0 +1,37 @@
+"""One agent with the row's functions as tools."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from protocol.errors import UsageError
+from protocol.team import Agent, Answer, Task, TeamGraph, Turn
+from topologies.langgraph_team import START, LangGraphTeam, State
+
+
+@dataclass
+class Single(LangGraphTeam):
+    topology = "single"
+    native = True
+
+    size: int = 1
+
+    def __post_init__(self) -> None:
+        if self.size != 1:
+            raise UsageError(f"the single team has one agent, so team_size cannot be {self.size}")
+
+    @cached_property
+    def graph(self) -> TeamGraph:
+        solver = Agent("solver", "chooses the functions and fills in their arguments", answers=True, maskable=True)
+        return TeamGraph((solver,), summary="One agent answers with native tool calls in a single reply.")
+
+    def wire(self, flow: Any) -> None:
+        flow.add_node("solver", self._solve)
+        flow.add_edge(START, "solver")
+
+    def conclude(self, turns: list[Turn], task: Task) -> Answer:
+        return turns[0].answer
+
+    async def _solve(self, state: State) -> dict[str, list[Turn]]:
+        session = state["session"]
+        return {"turns": [await session.ask("solver", session.task.messages, tools=session.task.tools)]}
