@@ -1,0 +1,3 @@
+_target_: add_a_rule.AddARule
+rows: 20
+attempts: 10
