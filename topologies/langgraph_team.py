@@ -1,12 +1,12 @@
-"""What our LangGraph teams have in common: a graph compiled once, and seed prompts in files."""
+"""What our LangGraph teams have in common: a graph compiled once."""
 
 import operator
 from abc import abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
-from protocol.resources import SEED_PROMPTS
-from protocol.team import Answer, Bundle, Session, Task, Team, Turn
+from protocol.team import Answer, Session, Task, Turn
+from topologies.base import ShippedTeam
 
 if TYPE_CHECKING:
     from langgraph.graph import StateGraph
@@ -20,7 +20,7 @@ class State(TypedDict):
     turns: Annotated[list[Turn], operator.add]
 
 
-class LangGraphTeam(Team):
+class LangGraphTeam(ShippedTeam):
     @abstractmethod
     def wire(self, flow: "StateGraph[Any]") -> None:
         """Add the nodes and edges. A node takes a State and returns its new turns."""
@@ -28,15 +28,12 @@ class LangGraphTeam(Team):
     @abstractmethod
     def conclude(self, turns: list[Turn], task: Task) -> Answer: ...
 
-    def seed_bundle(self) -> Bundle:
-        return Bundle.load(SEED_PROMPTS / self.topology, self.graph.roles)
-
     def prepare(self) -> None:
         _ = self._compiled
 
-    async def run(self, task: Task, session: Session) -> Answer:
+    async def solve(self, task: Task, session: Session) -> tuple[Answer, list[Turn]]:
         state = await self._compiled.ainvoke({"session": session, "turns": []}, {"recursion_limit": _STEP_LIMIT})
-        return self.conclude(state["turns"], task)
+        return self.conclude(state["turns"], task), state["turns"]
 
     @cached_property
     def _compiled(self) -> Any:

@@ -1,6 +1,7 @@
 """How a task and teammates' replies are laid out in a user message."""
 
-from protocol.team import Task
+from protocol.bfcl.calls import fenced_calls
+from protocol.team import Task, Turn
 
 CALL_LIST_SHAPE = (
     "Write calls as a JSON list in one ```json code fence. Each call is an object with a single key, the "
@@ -24,6 +25,12 @@ def team_task(task: Task) -> str:
 
 def quoted_reply(heading: str, text: str) -> str:
     return f"--- {heading} ---\n{text or '(no reply)'}"
+
+
+def spoken(turn: Turn) -> str:
+    """A reply as text, with any calls that it made natively written out."""
+    native = turn.reply.tool_calls and turn.answer.calls
+    return paragraphs(turn.text, fenced_calls(turn.answer.calls) if native else "")
 
 
 def paragraphs(*parts: str) -> str:

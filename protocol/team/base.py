@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from protocol.bfcl.task import Answer, Task
 from protocol.team.bundle import Bundle
 from protocol.team.contract import with_contract
+from protocol.team.formats import FORMATS
 from protocol.team.graph import TeamGraph
 
 if TYPE_CHECKING:
@@ -55,4 +56,9 @@ class Team(ABC):
 
     def system_prompt(self, role: str, prompt: str, task: Task) -> str:
         """The editable prompt, with what the team needs in order to work attached outside it."""
-        return with_contract(prompt, task, native=self.native) if self.graph.answers(role) else prompt
+        framed = with_contract(prompt, task, native=self.native) if self.bound_by_contract(role) else prompt
+        instructions = FORMATS[self.communication].instructions
+        return f"{framed}\n\n{instructions}" if instructions else framed
+
+    def bound_by_contract(self, role: str) -> bool:
+        return self.graph.answers(role)

@@ -109,7 +109,9 @@ class Session:
         reply = await self._chat(
             Request([{"role": "system", "content": system}, *history], self._sampling, seed, tools)
         )
-        read = read_native if self.team.native and tools == self.task.tools else read_text
+        # An agent that writes its answer may have been offered the functions too, and then its calls count.
+        natively = self.team.native or bool(tools and reply.tool_calls)
+        read = read_native if natively and tuple(tools) == self.task.tools else read_text
         role = self.team.graph.agents[position].role
         turn = Turn(agent, role, self.task.step, system, history, reply, read(reply, self.task))
         self._turns[place, position, number] = turn

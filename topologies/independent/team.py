@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 from protocol.concurrency import together
-from protocol.errors import require_at_least
 from protocol.team import Agent, Answer, Task, TeamGraph, Turn, vote
 from topologies.langgraph_team import START, LangGraphTeam, State
 
@@ -14,11 +13,6 @@ from topologies.langgraph_team import START, LangGraphTeam, State
 class Independent(LangGraphTeam):
     topology = "independent"
     native = True
-
-    size: int = 4
-
-    def __post_init__(self) -> None:
-        require_at_least(1, team_size=self.size)
 
     @cached_property
     def graph(self) -> TeamGraph:

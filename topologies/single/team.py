@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from protocol.errors import UsageError
 from protocol.team import Agent, Answer, Task, TeamGraph, Turn
 from topologies.langgraph_team import START, LangGraphTeam, State
 
@@ -13,12 +12,10 @@ from topologies.langgraph_team import START, LangGraphTeam, State
 class Single(LangGraphTeam):
     topology = "single"
     native = True
+    sizes = (1,)
+    formats = ("freeform",)
 
     size: int = 1
-
-    def __post_init__(self) -> None:
-        if self.size != 1:
-            raise UsageError(f"the single team has one agent, so team_size cannot be {self.size}")
 
     @cached_property
     def graph(self) -> TeamGraph:

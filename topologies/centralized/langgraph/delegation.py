@@ -8,7 +8,8 @@ import orjson
 from protocol.bfcl.calls import read_arguments
 from protocol.models.chat import Message, Tool, ToolCall, assistant, tool_result, user
 from protocol.team import Task, Turn
-from topologies.centralized.roles import MANAGER, WORKER_DUTIES
+from protocol.team.formats import FORMATS
+from topologies.centralized.roles import MANAGER, WORKER_DUTIES, Star
 from topologies.layouts import paragraphs, quoted_reply, team_task
 
 PREFIX = "delegate_to_"
@@ -17,7 +18,6 @@ DELEGATION_NOTE = (
     "are not your tools: they belong in the final list only."
 )
 _REMINDER = "Either delegate with one of your tools, or give the final call list in a ```json code fence now."
-_SHORT_STAFFED = "Only these workers are available: {}. Do the others' work yourself."
 
 
 @cache
@@ -43,10 +43,9 @@ def delegated_workers(turn: Turn, available: Sequence[str]) -> list[str]:
     return [name for name in available if name != MANAGER and PREFIX + name in called]
 
 
-def manager_history(task: Task, turns: Sequence[Turn], workers: Sequence[str], *, complete: bool) -> list[Message]:
-    notice = "" if complete else _SHORT_STAFFED.format(", ".join(workers) or "none")
-    history, calls_made = [user(paragraphs(team_task(task), notice))], 0
-    for turn, reports in _rounds(turns):
+def manager_history(team: Star, opening: str, turns: Sequence[Turn]) -> list[Message]:
+    history, calls_made = [user(opening)], 0
+    for turn, reports in _rounds(team, turns):
         # Arguments are written afresh, because servers refuse a history that holds malformed ones.
         calls = [
             ToolCall(call.name, orjson.dumps({"instructions": _instructions(call)}).decode())
@@ -61,24 +60,25 @@ def manager_history(task: Task, turns: Sequence[Turn], workers: Sequence[str], *
     return history
 
 
-def worker_message(task: Task, turns: Sequence[Turn], worker: str) -> str:
+def worker_message(team: Star, task: Task, turns: Sequence[Turn], worker: str) -> str:
     quotes = []
     for turn in turns:
         if turn.text or turn.agent != MANAGER:
-            quotes.append(quoted_reply(turn.agent, turn.text))
+            quotes.append(quoted_reply(turn.agent, team.hand_off(turn)))
         for call in turn.reply.tool_calls if turn.agent == MANAGER else ():
-            quotes.append(quoted_reply(f"{MANAGER} to {call.name.removeprefix(PREFIX)}", _instructions(call)))
+            order = FORMATS[team.communication].hand_off(_instructions(call))
+            quotes.append(quoted_reply(f"{MANAGER} to {call.name.removeprefix(PREFIX)}", order))
     return paragraphs(team_task(task), *quotes, f"You are {worker}. Do what the manager last asked of you.")
 
 
-def _rounds(turns: Sequence[Turn]) -> list[tuple[Turn, dict[str, str]]]:
+def _rounds(team: Star, turns: Sequence[Turn]) -> list[tuple[Turn, dict[str, str]]]:
     """Each reply of the manager, with the workers' reports by the tool that asked for them."""
     rounds: list[tuple[Turn, dict[str, str]]] = []
     for turn in turns:
         if turn.agent == MANAGER:
             rounds.append((turn, {}))
         else:
-            rounds[-1][1][PREFIX + turn.agent] = turn.text or "(no reply)"
+            rounds[-1][1][PREFIX + turn.agent] = team.hand_off(turn) or "(no reply)"
     return rounds
 
 

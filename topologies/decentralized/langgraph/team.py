@@ -1,33 +1,18 @@
 """Peers who debate in rounds and then vote, on LangGraph."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from protocol.concurrency import together
 from protocol.models.chat import Message, assistant, user
-from protocol.team import Answer, Task, TeamGraph, Turn
-from topologies.decentralized.debate import final_answer, peer_graph, peers_message
+from protocol.team import Answer, Task, Turn
+from topologies.decentralized.debate import Debate, final_answer, peers_message
 from topologies.langgraph_team import START, LangGraphTeam, State
 from topologies.layouts import team_task
 
 
-@dataclass
-class Decentralized(LangGraphTeam):
-    topology = "decentralized"
-
-    size: int = 4
-    rounds: int = 2
-
-    @cached_property
-    def graph(self) -> TeamGraph:
-        return peer_graph(self.size, self.rounds)
-
-    @property
-    def requests_per_row(self) -> int:
-        return self.size * self.rounds
-
+class Decentralized(Debate, LangGraphTeam):
     def wire(self, flow: Any) -> None:
         for earlier, name in pairwise([START, *(f"round_{number}" for number in range(1, self.rounds + 1))]):
             flow.add_node(name, partial(self._debate, name))

@@ -1,25 +1,15 @@
 """A pipeline of stages, on LangGraph."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from protocol.team import Answer, Task, TeamGraph, Turn
+from protocol.team import Answer, Task, Turn
 from topologies.langgraph_team import START, LangGraphTeam, State
-from topologies.sequential.stages import final_answer, stage_graph, stage_message
+from topologies.sequential.stages import Pipeline, final_answer, stage_message
 
 
-@dataclass
-class Sequential(LangGraphTeam):
-    topology = "sequential"
-
-    size: int = 4
-
-    @cached_property
-    def graph(self) -> TeamGraph:
-        return stage_graph(self.size)
-
+class Sequential(Pipeline, LangGraphTeam):
     def wire(self, flow: Any) -> None:
         for earlier, stage in pairwise([START, *self.graph.roles]):
             flow.add_node(stage, partial(self._run_stage, stage))
@@ -32,4 +22,5 @@ class Sequential(LangGraphTeam):
         session = state["session"]
         if not session.is_active(stage):
             return {"turns": []}
-        return {"turns": [await session.ask(stage, stage_message(stage, session.task, state["turns"]))]}
+        message = stage_message(stage, session.task, *map(self.quote, state["turns"]))
+        return {"turns": [await session.ask(stage, message)]}

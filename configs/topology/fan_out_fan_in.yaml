@@ -1,0 +1,1 @@
+_target_: topologies.fan_out_fan_in.team.FanOutFanIn

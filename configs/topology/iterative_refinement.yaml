@@ -1,0 +1,2 @@
+_target_: topologies.iterative_refinement.team.IterativeRefinement
+rounds: 3
