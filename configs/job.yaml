@@ -36,6 +36,8 @@ reflection:
   max_tokens: 48000
   timeout: 3600
 
+grid: {}  # A preset's axes, such as seed: 0,1,2. They make the command a grid.
+
 phase: all
 root: runs
 out: null

@@ -4,7 +4,9 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
+from functools import cache
 from importlib import import_module
 from inspect import signature
 from pathlib import Path
@@ -44,12 +46,14 @@ def build_job(config: Config) -> Job:
         "prompts": build_prompts(config, team),
         "search_sampling": _construct(Sampling, config["search_sampling"], "search_sampling"),
         **{key: config[key] for key in ("seed", "budget", "reuse")},
+        "origin": _origin(config),
     }
     out = Path(str(config["out"])) if config["out"] else root / _default_folder(config, Job(out=root, **parts))
     # A folder outside the root shares nothing unasked: its server may hold other weights under the same id.
     shared = root / ".baselines" if out.resolve().is_relative_to(root.resolve()) else None
-    cache = config["evaluation_cache"]
-    return Job(out=out, evaluation_cache=shared if cache is None else Path(str(cache)) if cache else None, **parts)
+    if (asked := config["evaluation_cache"]) is not None:
+        shared = None if str(asked).lower() == "false" else Path(str(asked))
+    return Job(out=out, evaluation_cache=shared, **parts)
 
 
 def build_team(config: Config) -> Team:
@@ -71,7 +75,9 @@ def build_dataset(config: Config) -> Dataset:
 def build_model(config: Config) -> Model:
     from_flag = _urls(config["task_endpoints"])
     endpoints = from_flag or _urls(os.environ.get("TASK_ENDPOINTS")) or _urls(os.environ.get("VLLM_BASE_URL"))
-    fields = dict(config.get("model") or load_config([f"model={'qwen' if endpoints else 'local'}"])["model"])
+    fields = dict(
+        config.get("model") or _standard_config((f"model={'qwen' if endpoints else 'local'}",), None)["model"]
+    )
     if embedded := fields.get("embedded"):
         from protocol.models.embedded import EmbeddedSettings
 
@@ -95,6 +101,18 @@ def _build_reflection(config: Config) -> Model | None:
     fields = config["reflection"]
     endpoints = _urls(fields["endpoints"]) or _urls(os.environ.get("REFLECTION_MODEL_BASE_URL"))
     return _construct(Model, {**fields, "endpoints": endpoints}, "reflection") if endpoints else None
+
+
+def _origin(config: Config) -> dict[str, Any]:
+    """The overrides that rebuild this job's team and model. URLs are left out: they can hold passwords."""
+    about_this_run = re.compile(r"(out|root|phase|dry_run|quiet|log_level|\w*endpoints)=")
+    kept = [line for line in config["overrides"] if "://" not in line and not about_this_run.match(line)]
+    return {"overrides": kept, "config_dir": config["config_dir"] and str(config["config_dir"].resolve())}
+
+
+@cache
+def _standard_config(overrides: tuple[str, ...], config_dir: Path | None) -> Config:
+    return load_config(overrides, config_dir)
 
 
 def _urls(value: str | Sequence[str] | None) -> tuple[str, ...]:
@@ -132,8 +150,10 @@ def _default_folder(config: Config, job: Job) -> Path:
     """method/dataset/team/model/seed, the last with a tag if any other setting is not at its default."""
     chosen = {group: name for group, name in config["choices"].items() if name and group != "preset"}
     served = [f"model.id={quoted(job.model.id)}"] if chosen.get("model") == "served" else []
-    standard = load_config([*(f"{group}={name}" for group, name in chosen.items()), *served], config["config_dir"])
-    named = ("task_endpoints", "team_size", "communication", "seed")
+    standard = deepcopy(
+        _standard_config((*(f"{group}={name}" for group, name in chosen.items()), *served), config["config_dir"])
+    )
+    named = ("task_endpoints", "team_size", "communication", "seed", "dataset")
     standard |= {key: config[key] for key in named} | {"out": "."}
     if standard.get("model"):
         standard["model"]["endpoints"] = job.model.endpoints

@@ -9,6 +9,7 @@ from typing import Any
 
 from hydra import compose, initialize_config_dir
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import QuotedString
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -38,7 +39,7 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Con
         choices = {group: composed.hydra.runtime.choices.get(group) for group in GROUPS}
         own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
         config: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-    return {**config, "choices": choices, "config_dir": config_dir}
+    return {**config, "choices": choices, "config_dir": config_dir, "overrides": list(overrides)}
 
 
 @contextmanager
@@ -51,18 +52,22 @@ def readable_errors() -> Iterator[None]:
 
 
 def _spelled_out(overrides: Sequence[str], config_dir: Path | None) -> list[str]:
-    """Resolves compound topology keys, frameworks and served model ids into plain overrides."""
+    """Resolves compound topology keys, frameworks, served model ids and dataset names into plain overrides."""
     chosen: dict[str, str] = {}
     others = []
     for line, override in zip(overrides, OverridesParser.create().parse_overrides(list(overrides)), strict=True):
         key = override.key_or_group
-        if override.is_sweep_override():
+        if key == "dataset" and (override.is_choice_sweep() or isinstance(override.value(), list)):
+            names: Any = override.sweep_iterator() if override.is_choice_sweep() else override.value()
+            chosen[key] = "+".join(map(_text, names))
+        elif override.is_sweep_override():
             raise UsageError(f"{key} has several values: add --multirun to run a grid, or quote the value")
-        if key in (*GROUPS, "framework") and not override.is_delete():
-            chosen[key] = str(override.value())
+        elif key in (*GROUPS, "framework") and not override.is_delete():
+            chosen[key] = _text(override.value())
         else:
             others.append(line)
     implied = _resolve_topology(chosen, config_dir, others) + _resolve_model(chosen, config_dir)
+    implied += _resolve_dataset(chosen, config_dir)
     for group, name in chosen.items():
         known = options(group, config_dir)
         if name.lower() in known:
@@ -70,6 +75,10 @@ def _spelled_out(overrides: Sequence[str], config_dir: Path | None) -> list[str]
         elif name not in known:
             raise unknown(group, name, known)
     return [*(f"{group}={name}" for group, name in chosen.items()), *implied, *others]
+
+
+def _text(value: object) -> str:
+    return value.text if isinstance(value, QuotedString) else str(value)
 
 
 def _resolve_topology(chosen: dict[str, str], config_dir: Path | None, others: Sequence[str]) -> list[str]:
@@ -88,6 +97,15 @@ def _resolve_topology(chosen: dict[str, str], config_dir: Path | None, others: S
             raise unknown(f"framework for {name}", framework, ["langgraph", *others_known])
         chosen["topology"] = f"{name}_{framework}"
     return implied
+
+
+def _resolve_dataset(chosen: dict[str, str], config_dir: Path | None) -> list[str]:
+    """Panels, mixes and files have no config of their own; Dataset resolves their names."""
+    name, known = chosen.get("dataset", "bfcl"), options("dataset", config_dir)
+    if name in known or name.lower() in known:
+        return []
+    chosen["dataset"] = "bfcl"
+    return [f"dataset.name={quoted(name)}"]
 
 
 def _resolve_model(chosen: dict[str, str], config_dir: Path | None) -> list[str]:

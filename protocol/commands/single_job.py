@@ -1,20 +1,17 @@
 """One job from the command line: progress and a summary on stderr, one JSON line on stdout."""
 
 import sys
-from collections.abc import Sequence
 from contextlib import redirect_stdout
-from pathlib import Path
 
 import orjson
 
 from protocol.commands.build import build_job
-from protocol.commands.config import load_config
+from protocol.commands.config import Config
 from protocol.commands.process import start_logging
 from protocol.job.summary import describe_estimate, describe_result, estimate
 
 
-def run_job(overrides: Sequence[str], config_dir: Path | None) -> int:
-    config = load_config(overrides, config_dir)
+def run_job(config: Config) -> int:
     start_logging(config["log_level"], quiet=config["quiet"])
     with redirect_stdout(sys.stderr):  # Libraries and plug-ins print; stdout is for the result alone.
         job = build_job(config)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from protocol.files import write_document
+
 
 @dataclass(frozen=True)
 class JobFolder:
@@ -55,3 +57,6 @@ class JobFolder:
     def failure(self) -> Path:
         """Why the last attempt failed, until the next one starts."""
         return self.path / "failure.json"
+
+    def record_failure(self, error: Exception) -> None:
+        write_document(self.failure, {"error": f"{type(error).__name__}: {error}"})

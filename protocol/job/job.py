@@ -42,6 +42,7 @@ class Job:
     search_sampling: Sampling = SEARCH
     evaluation_cache: Path | None = None  # Where jobs share their baselines.
     reuse: bool = True  # False sends even stored requests again, to measure what reuse saves.
+    origin: dict[str, Any] = field(default_factory=dict)  # How a command built the job, kept in job.json.
 
     def __post_init__(self) -> None:
         require_at_least(0, seed=self.seed)
@@ -56,7 +57,7 @@ class Job:
     async def run_async(self, phase: str = "all", *, progress: bool = False) -> dict[str, Any]:
         self.check(phase)
         folder = self.folder
-        with claim_folder(folder.manifest, self.settings, **self._header):
+        with claim_folder(folder.manifest, self.settings, **self._header, **self.origin):
             if folder.result.exists():
                 return read_document(folder.result)
             folder.failure.unlink(missing_ok=True)
@@ -65,9 +66,9 @@ class Job:
                 await self._run_phases(phase, Progress(shown=progress))
             except Exception as error:
                 with suppress(OSError):  # A full disk must not hide the error itself.
-                    write_document(folder.failure, {"error": f"{type(error).__name__}: {error}"})
+                    folder.record_failure(error)
                 raise
-            result = self._result()
+            result = self.result()
             if result["status"] == "complete":
                 write_document(folder.result, result)
             return result
@@ -155,7 +156,12 @@ class Job:
             if phase in ("all", "test") and not folder.test.exists():
                 await phases.test()
 
-    def _result(self) -> dict[str, Any]:
+    def is_done(self, phase: str = "all") -> bool:
+        last_file = {"optimize": self.folder.optimization, "validate": self.folder.selection}
+        return last_file.get(phase, self.folder.result).exists()
+
+    def result(self) -> dict[str, Any]:
+        """The fields of result.json, as far as the finished phases give them."""
         result = {"status": "", **self._header}
         for section, path, status in (
             ("optimization", self.folder.optimization, "optimized"),

@@ -3,7 +3,6 @@
 from typing import Any
 
 from protocol.job.job import Job
-from protocol.study.intervals import gain_interval
 
 _FALLBACKS = {"validation_tie": "no better", "validation_regression": "worse"}
 
@@ -64,12 +63,18 @@ def describe_result(job: Job, result: dict[str, Any]) -> str:
             + (f"{fallback}, so the seed is kept" if fallback else "the incumbent is deployed")
         )
     if test := result.get("test"):
-        low, high = gain_interval([test["baseline_scores"]], [test["deployed_scores"]])
-        lines["test"] = (
-            f"{test['baseline_mean']:.1%} before, {test['deployed_mean']:.1%} after: {test['delta_pp']:+.1f} points "
-            f"(95% interval {low:+.1f} to {high:+.1f}, {test['n']} rows)"
-        )
+        lines["test"] = describe_gain(test)
     return _table(job, lines)
+
+
+def describe_gain(test: dict[str, Any]) -> str:
+    from protocol.study.intervals import gain_interval  # numpy would delay the first request.
+
+    low, high = gain_interval([test["baseline_scores"]], [test["deployed_scores"]])
+    return (
+        f"{test['baseline_mean']:.1%} before, {test['deployed_mean']:.1%} after: {test['delta_pp']:+.1f} points "
+        f"(95% interval {low:+.1f} to {high:+.1f}, {test['n']} rows)"
+    )
 
 
 def _table(job: Job, lines: dict[str, str]) -> str:
