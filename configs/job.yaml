@@ -15,7 +15,7 @@ search_sampling:
 
 team_size: null  # null leaves these two to the team.
 communication: null
-prompts: null
+prompt_folder: null  # Also spelled prompts=DIR.
 
 data_source: package
 split: default

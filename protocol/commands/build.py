@@ -63,7 +63,11 @@ def build_team(config: Config) -> Team:
 
 
 def build_prompts(config: Config, team: Team) -> Bundle:
-    return Bundle.load(Path(str(config["prompts"])), team.graph.roles) if config["prompts"] else team.seed_bundle()
+    return (
+        Bundle.load(Path(str(config["prompt_folder"])), team.graph.roles)
+        if config["prompt_folder"]
+        else team.seed_bundle()
+    )
 
 
 def build_dataset(config: Config) -> Dataset:

@@ -65,7 +65,8 @@ def _spelled_out(overrides: Sequence[str], config_dir: Path | None) -> list[str]
         elif key in (*GROUPS, "framework") and not override.is_delete():
             chosen[key] = _text(override.value())
         else:
-            others.append(line)
+            # Hydra would take `prompts` for a config group, as there is a folder of that name.
+            others.append(re.sub("^prompts=", "prompt_folder=", line))
     implied = _resolve_topology(chosen, config_dir, others) + _resolve_model(chosen, config_dir)
     implied += _resolve_dataset(chosen, config_dir)
     for group, name in chosen.items():

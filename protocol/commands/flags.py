@@ -69,5 +69,7 @@ def overrides_of(arguments: argparse.Namespace) -> list[str]:
 
 def quoted(text: str) -> str:
     """Text as a Hydra value that is neither a number, a sweep nor an interpolation."""
-    escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text.replace("${", "\\${"))
+    # OmegaConf and then Hydra each want a backslash before their mark, and the backslashes before it doubled.
+    literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), literal)
     return f"'{escaped}'"
