@@ -20,9 +20,9 @@ prompt_folder: null  # Also spelled prompts=DIR.
 data_source: package
 split: default
 split_seed: 0
-train_size: 150
-validation_size: 50
-test_size: 100
+train_size: null  # null: 150, 50 and 100 rows, or those shares of a smaller dataset.
+validation_size: null
+test_size: null
 
 task_endpoints: null
 concurrency: null  # null leaves it to the model's config.

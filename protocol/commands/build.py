@@ -163,5 +163,5 @@ def _default_folder(config: Config, job: Job) -> Path:
         standard["model"]["endpoints"] = job.model.endpoints
     changed = differences(replace(build_job(standard), reflection=None).settings, job.settings)
     tag = f"-{digest({key: new for key, (_, new) in changed.items()})[:8]}" if changed else ""
-    names = (chosen["method"], job.dataset.name, job.team.name, job.model.label)
+    names = (chosen["method"], job.dataset.label, job.team.name, job.model.label)
     return Path(*(re.sub(r"[^\w.+-]", "_", name) for name in names), f"{job.seed}{tag}")

@@ -126,7 +126,7 @@ class Job:
     def _header(self) -> dict[str, Any]:
         cell = {
             "method": self.method.name,
-            "dataset": self.dataset.name,
+            "dataset": self.dataset.label,
             "team": self.team.name,
             "model": self.model.label,
             "topology": self.team.topology,

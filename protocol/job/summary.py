@@ -78,5 +78,5 @@ def describe_gain(test: dict[str, Any]) -> str:
 
 
 def _table(job: Job, lines: dict[str, str]) -> str:
-    title = f"{job.method.name} on {job.team.name}, {job.dataset.name}, model {job.model.label}, seed {job.seed}"
+    title = f"{job.method.name} on {job.team.name}, {job.dataset.label}, model {job.model.label}, seed {job.seed}"
     return "\n".join([title, *(f"  {label:<12}{text}" for label, text in {**lines, "folder": job.out}.items())])
