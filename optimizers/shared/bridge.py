@@ -6,6 +6,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
+THREAD_NAME = "teamtune-library"
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -24,7 +26,7 @@ class Bridge:
 
     async def run(self, library: Callable[[], T]) -> T:
         """The library's result. If one of its calls fails or is cancelled, it is unwound and that is raised here."""
-        executor = ThreadPoolExecutor(1, thread_name_prefix="library")
+        executor = ThreadPoolExecutor(1, thread_name_prefix=THREAD_NAME)
         thread = self._loop.run_in_executor(executor, library)
         executor.shutdown(wait=False)
         thread.add_done_callback(lambda _: self._calls.put_nowait(None))
