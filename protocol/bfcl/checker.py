@@ -5,7 +5,7 @@ import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from bfcl_eval.constants.enums import Language
@@ -44,10 +44,24 @@ def check_calls(
     try:
         result = checker(list(functions), list(calls), list(gold), language, category, _MODEL_NAME)
     except Exception as error:  # noqa: BLE001 - odd values make it raise anything; the cause stays visible
-        return Verdict(Cause.CHECKER_ERROR, f"The checker raised {type(error).__name__}: {error}")
+        return checker_crash(error)
     if result["valid"]:
         return Verdict()
     return Verdict(result["error_type"], " ".join(_sentences(result["error"])))
+
+
+def checker_crash(error: Exception) -> Verdict:
+    return Verdict(Cause.CHECKER_ERROR, f"The checker raised {type(error).__name__}: {error}")
+
+
+def private_module(name: str, **names: Any) -> ModuleType:
+    """A copy of a module that nobody else in the process sees, run with these global names."""
+    spec = importlib.util.find_spec(name)
+    assert spec and spec.loader
+    module = importlib.util.module_from_spec(spec)
+    vars(module).update(names)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _sentences(errors: Sequence[Any]) -> list[str]:
@@ -75,10 +89,6 @@ def _official_checker() -> Callable[..., dict[str, Any]]:
     def import_module(name: str, *args: Any) -> Any:
         return stand_ins.get(name) or __import__(name, *args)
 
-    spec = importlib.util.find_spec(_CHECKER_MODULE)
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    vars(module)["__builtins__"] = vars(builtins) | {"__import__": import_module}
-    spec.loader.exec_module(module)
+    module = private_module(_CHECKER_MODULE, __builtins__=vars(builtins) | {"__import__": import_module})
     checker: Callable[..., dict[str, Any]] = module.ast_checker
     return checker

@@ -1,8 +1,8 @@
 """A row: a task, its gold answer, and the rule that scores it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from protocol.bfcl.checker import Verdict, check_calls
 from protocol.bfcl.task import Answer, Call, Cause, Task
@@ -22,8 +22,11 @@ _DIAGNOSES = {
 
 @dataclass(frozen=True)
 class Row:
+    """A row that the AST checker scores. Other kinds override `play`, `check` and `gold_calls`."""
+
     task: Task
     gold: tuple[Any, ...]  # In BFCL's form: for each call, the accepted values of each parameter.
+    group: str = field(default="", kw_only=True)  # Shared by rows that are variants of each other.
 
     @property
     def id(self) -> str:
@@ -33,6 +36,14 @@ class Row:
     def category(self) -> str:
         return self.task.category
 
+    @property
+    def content(self) -> tuple[Any, ...]:
+        """All that decides the row's requests and score, for hashing."""
+        return self.id, self.task.messages, self.task.functions, self.gold
+
+    def with_task(self, **changes: Any) -> Self:
+        return replace(self, task=replace(self.task, **changes))
+
     async def play(self, solve: Solver) -> tuple[Answer, Verdict]:
         """Put the row to a team. This is all that a rollout knows of a row's kind."""
         answer = await solve(self.task)
@@ -41,12 +52,13 @@ class Row:
     def check(self, answer: Answer) -> Verdict:
         """Score an answer. It costs nothing, so methods may check any agent's calls on their own rows."""
         if not answer.calls:
-            cause = answer.fault or Cause.NO_CALL
-            return Verdict(cause, _DIAGNOSES[cause])
-        verdict = check_calls(self.task.functions, answer.calls, self.gold, self.category)
-        if verdict.cause and answer.fault:
-            return Verdict(answer.fault, f"{_DIAGNOSES[answer.fault]} {verdict.diagnosis}")
-        return verdict
+            return failed_by(answer.fault or Cause.NO_CALL)
+        verdict = self._match(answer.calls)
+        return failed_by(answer.fault, verdict.diagnosis) if verdict.cause and answer.fault else verdict
+
+    def is_invalid(self, answer: Answer) -> bool:
+        """Whether the team attempted a call that does not parse, or called a function that is not on offer."""
+        return is_invalid(answer, self.task)
 
     def gold_calls(self) -> tuple[Call, ...]:
         """One answer that a perfect model could give."""
@@ -56,6 +68,22 @@ class Row:
             required = self.task.functions_by_name[name]["parameters"].get("required", ())
             calls.append({name: _fill(accepted, required)})
         return tuple(calls)
+
+    def gold_step(self, task: Task) -> tuple[Call, ...]:
+        """What a perfect model would answer to one of the tasks that `play` puts."""
+        return self.gold_calls()
+
+    def _match(self, calls: tuple[Call, ...]) -> Verdict:
+        return check_calls(self.task.functions, calls, self.gold, self.category)
+
+
+def failed_by(fault: Cause, finding: str = "") -> Verdict:
+    return Verdict(fault, f"{_DIAGNOSES[fault]} {finding}".strip())
+
+
+def is_invalid(answer: Answer, task: Task) -> bool:
+    undeclared = any(name not in task.functions_by_name for call in answer.calls for name in call)
+    return undeclared or answer.fault in (Cause.UNPARSABLE, Cause.CALL_MARKUP)
 
 
 def _fill(template: dict[str, Any], required: Any = ()) -> dict[str, Any]:

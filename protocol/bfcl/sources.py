@@ -23,6 +23,11 @@ def short_id(name: str) -> str:
     return name.replace("simple_python", "simple")
 
 
+def read_entries(path: Path) -> list[dict[str, Any]]:
+    """One of BFCL's data files, which are JSON Lines despite their ending."""
+    return [orjson.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+
+
 def basic_rows(source: str = "package") -> dict[str, Row]:
     return {id_: row for category in CATEGORIES for id_, row in category_rows(category, source).items()}
 
@@ -49,7 +54,7 @@ def _entries(folder: str, category: str, source: str) -> list[dict[str, Any]]:
         path = _download(f"{folder}BFCL_v3_{category}.json")
     else:
         raise unknown("data source", source, SOURCES)
-    return [orjson.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
+    return read_entries(path)
 
 
 def _download(filename: str) -> Path:

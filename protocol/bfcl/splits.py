@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,39 +18,52 @@ from protocol.resources import SPLITS
 KINDS = ("default", "large", "published")
 EVAL_IDS = SPLITS.parent / "benchmarks" / "bfcl" / "bfcl_eval_ids.json"
 
+STANDARD_SIZES = {"train": 150, "validation": 50, "test": 100}
+
 Split = dict[str, list[str]]  # Row ids under "train", "validation" and "test".
 
 
 @dataclass(frozen=True)
 class SplitRule:
+    """A size of None is automatic: the standard one, or that share of a dataset too small for it."""
+
     kind: str = "default"
     seed: int = 0
-    train: int = 150
-    validation: int = 50
-    test: int = 100
+    train: int | None = None
+    validation: int | None = None
+    test: int | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise unknown("split", self.kind, KINDS)
         require_at_least(0, split_seed=self.seed)
-        require_at_least(1, train_size=self.train, validation_size=self.validation, test_size=self.test)
+        require_at_least(1, **{f"{part}_size": size for part, size in self.given_sizes.items()})
+
+    @property
+    def given_sizes(self) -> dict[str, int]:
+        return {part: size for part in STANDARD_SIZES if (size := getattr(self, part)) is not None}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return STANDARD_SIZES | self.given_sizes
 
     @property
     def stored_at(self) -> Path | None:
-        return SPLITS / f"bfcl_{self.kind}.json" if self == SplitRule(self.kind) else None
+        return SPLITS / f"bfcl_{self.kind}.json" if self.seed == 0 and self.sizes == STANDARD_SIZES else None
 
 
 def request_key(row: Row) -> str:
     """Equal for two rows that ask the same thing but for spacing, punctuation and letter case."""
-    text = "".join(message["content"] for message in row.task.messages)
+    text = "".join(message["content"] for message in row.task.messages if message["role"] == "user")
     return "".join(filter(str.isalnum, text)).lower()
 
 
 def draw_split(rows: Mapping[str, Row], rule: SplitRule) -> Split:
-    ranked = sorted(rows.values(), key=lambda row: _rank(rule.seed, row.id))
-    test = _stratified(ranked, rule.test)
+    """The split of the `bfcl` dataset, in which rows are related by their request alone."""
+    ranked, sizes = in_rank_order(rows.values(), rule.seed), rule.sizes
+    test = stratified(ranked, sizes["test"])
     test_ids, drawn = {row.id for row in test}, {request_key(row) for row in test}
-    wanted = rule.train + rule.validation
+    wanted = sizes["train"] + sizes["validation"]
     search: list[Row] = []
     for row in ranked:
         if len(search) == wanted:
@@ -66,7 +79,7 @@ def draw_split(rows: Mapping[str, Row], rule: SplitRule) -> Split:
     if rule.kind == "large":
         searched = {request_key(row) for row in search}
         test = [row for row in ranked if request_key(row) not in searched]
-    parts = {"train": search[: rule.train], "validation": search[rule.train :], "test": test}
+    parts = {"train": search[: sizes["train"]], "validation": search[sizes["train"] :], "test": test}
     return {name: [row.id for row in part] for name, part in parts.items()}
 
 
@@ -93,11 +106,11 @@ def stored_files() -> dict[Path, dict[str, Any]]:
     return documents
 
 
-def _rank(seed: int, row_id: str) -> str:
-    return hashlib.sha256(f"{seed}|bfcl|{row_id}".encode()).hexdigest()
+def in_rank_order(rows: Iterable[Row], seed: int) -> list[Row]:
+    return sorted(rows, key=lambda row: hashlib.sha256(f"{seed}|bfcl|{row.id}".encode()).hexdigest())
 
 
-def _stratified(ranked: Sequence[Row], size: int) -> list[Row]:
+def stratified(ranked: Sequence[Row], size: int) -> list[Row]:
     """The first rows of each category, in proportion to its size; the largest remainders round up."""
     sizes = Counter(row.category for row in ranked)
     quotas = {category: size * count // len(ranked) for category, count in sizes.items()}

@@ -14,6 +14,12 @@ from protocol.models.chat import Message, Tool, as_text
 # BFCL's canonical form: one key, the function's name, holding the arguments.
 Call = dict[str, dict[str, Any]]
 
+# Quoted as text, a history reads like one request, and agents would make its calls all over again.
+_MID_CONVERSATION = (
+    "(The conversation is under way: any calls above have been made already. Decide only the next calls. "
+    "Make none if the last request has been met, or cannot be met yet.)"
+)
+
 
 class Cause(StrEnum):
     """Why a row is wrong, where the checker has no `error_type` to give."""
@@ -35,10 +41,13 @@ class Task:
     functions: tuple[Function, ...]
     may_abstain: bool = False
     step: int = 0  # Counts a multi-turn row's requests for calls, across its turns.
+    turn: int = 0  # The user turn of a multi-turn row, from 0.
+    round: int = 0  # The request for calls within that turn, from 0.
 
     @cached_property
     def request_text(self) -> str:
-        return as_text(self.messages)
+        text = as_text(self.messages)
+        return f"{text}\n{_MID_CONVERSATION}" if self.step else text
 
     @cached_property
     def schema_text(self) -> str:
@@ -60,3 +69,4 @@ class Answer:
     calls: tuple[Call, ...] = ()
     fault: Cause | None = None  # Why there are no calls, or why these may be incomplete.
     details: Mapping[str, Any] = field(default_factory=dict)  # How the team got here: votes, termination.
+    text: str = field(default="", compare=False)  # What was said with it. A multi-turn history keeps this.

@@ -19,14 +19,16 @@ _JSON_TYPES = {
 
 
 def as_tool(function: Function) -> Tool:
-    return {
-        "type": "function",
-        "function": {
-            "name": function["name"],
-            "description": function.get("description", ""),
-            "parameters": _json_schema(function["parameters"]),
-        },
+    parameters = function["parameters"]
+    described = {
+        "name": function["name"],
+        "description": function.get("description", ""),
+        # BFCL says `dict`. A user's own JSON Schema says `object`, and is sent as it was written.
+        "parameters": parameters if parameters.get("type") == "object" else _json_schema(parameters),
     }
+    if "response" in function:  # The multi-turn backends describe their results.
+        described["response"] = function["response"]
+    return {"type": "function", "function": described}
 
 
 def _json_schema(schema: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,2 @@
+# All 17 panels that are not retired.
+name: bfcl_current

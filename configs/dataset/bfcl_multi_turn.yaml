@@ -1,0 +1,2 @@
+# The four current multi-turn panels.
+name: bfcl_multi_turn

@@ -1,0 +1,1 @@
+"""Rows that are conversations, played on BFCL's stateful backends."""
