@@ -38,6 +38,16 @@ class FinishedJob:
     def test(self) -> dict[str, Any]:
         return dict(self.result["test"])
 
+    @property
+    def rollouts(self) -> int:
+        return int(self.result["optimization"]["budget"]["charged"])
+
+    @property
+    def tokens(self) -> int:
+        """Of the search, on all its models."""
+        usage = self.result["optimization"]["usage"].values()
+        return sum(counts["prompt_tokens"] + counts["completion_tokens"] for counts in usage)
+
 
 @dataclass(eq=False)
 class Cell:

@@ -87,8 +87,8 @@ def _seed_record(job: FinishedJob) -> Record:
         "fallback_reason": job.result["selection"]["fallback_reason"],
         "stop_reason": search["stop_reason"],
         "all_proposals_rejected": search["proposals"]["all_rejected"],
-        "rollouts": search["budget"]["charged"],
-        "tokens": sum(counts["prompt_tokens"] + counts["completion_tokens"] for counts in search["usage"].values()),
+        "rollouts": job.rollouts,
+        "tokens": job.tokens,
         "requests_without_token_counts": sum(c["requests_without_token_counts"] for c in search["usage"].values()),
     }
 
