@@ -45,5 +45,6 @@ class Gepa(GepaMethod):
         if others := [turn for turn in rollout.transcript if turn.role != role]:
             fields.append(evidence.turns_field("What the other agents said", others, _TURN_CHARACTERS))
         if rollout.answer.details:
-            fields.append(Evidence("How the team decided", evidence.compact_json(dict(rollout.answer.details))))
+            details = evidence.compact_json(dict(rollout.answer.details))
+            fields.append(Evidence("How the team got there", details, _TURN_CHARACTERS))
         return [*fields, evidence.answer_field(rollout), evidence.outcome_field(rollout, self.feedback)]

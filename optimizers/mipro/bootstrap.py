@@ -75,7 +75,8 @@ class Bootstrap:
         return Bundle({role: with_demos(prompt, self._labeled(others, role)) for role, prompt in seed.items()})
 
     def _demos(self, scan: _Scan, role: str) -> DemoSet:
-        made = (bootstrapped_demo(rollout, role, schemas=self.schemas) for rollout in scan.successes)
+        answers = self.objective.graph.answers(role)
+        made = (bootstrapped_demo(rollout, role, answers=answers, schemas=self.schemas) for rollout in scan.successes)
         demos = tuple(demo for demo in made if demo)
         spare = [row for row in scan.labeled if all(row.id != demo.row_id for demo in demos)]
         return demos + self._labeled(spare[: max(0, self.max_labeled - len(demos))], role)

@@ -33,7 +33,7 @@ class Proposer:
     def __init__(self, method: "Mipro", objective: Objective) -> None:
         self.method, self.objective = method, objective
         self.summary = ""
-        objective.notes["unusable_hints"] = 0
+        objective.notes |= {"unusable_hints": 0, "data_summary": None}  # Set now, so timing cannot order the keys.
 
     async def summarize(self) -> None:
         if self.method.data_aware:

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from optimizers.mipro import Mipro
 from optimizers.mipro.bootstrap import Bootstrap
-from optimizers.mipro.demos import HEADING
+from optimizers.mipro.demos import HEADING, bootstrapped_demo
 from optimizers.mipro.schedule import Schedule
 from optimizers.shared.evidence import compact_json
 from protocol.bfcl.calls import fenced_calls
@@ -24,7 +24,7 @@ from protocol.errors import UsageError
 from protocol.hashing import stable_seed
 from protocol.job import Problem
 from protocol.testing.commands import clean_environment
-from protocol.testing.harness import open_objective, small_dataset
+from protocol.testing.harness import open_objective, run_rows, small_dataset
 from protocol.testing.method_contract import MethodContract
 from protocol.testing.models import PlantedModel, as_agent, basic_row_finder, wrong_calls
 from protocol.testing.server import Say
@@ -126,13 +126,34 @@ async def test_a_demo_is_in_its_roles_own_form_and_never_an_overruled_mistake(bo
 
     calls = TRAIN[0].gold_calls()
     demo_sets, _ = await bootstrap(stages, "sequential")
-    assert demo_sets["analyzer"][2][0].response == f"Reply: The goal of {TRAIN[0].id}."
+    assert demo_sets["analyzer"][2][0].response == f"Reply:\nThe goal of {TRAIN[0].id}."
     assert demo_sets["verifier"][2][0].response == f"Reply:\n{fenced_calls(calls)}"
     assert demo_sets["caller"] == [(), (), ()]
     demo_sets, _ = await bootstrap(model(lambda *_: True), "single")
     assert demo_sets["solver"][2][0].response == f"Made as tool calls: {compact_json(calls)}"
     demo_sets, _ = await bootstrap(model(lambda *_: True), "centralized")
     assert demo_sets["manager"][2][0].response.startswith("Tools used first: delegate_to_inspector_worker, ")
+
+
+async def test_an_answering_role_that_made_no_call_sets_no_example(bootstrap):
+    verifier = team("sequential").seed_bundle()["verifier"]
+    script = model(lambda *_: True)
+    demo_sets, _ = await bootstrap(lambda r: "Looks fine." if verifier in r.system else script(r), "sequential")
+    assert (len(demo_sets["caller"][2]), demo_sets["verifier"][2]) == (4, ())
+
+
+async def test_a_multi_turn_demo_pairs_the_first_turn_with_its_own_calls(serve):
+    row = next(row for row in Dataset(name="bfcl_multi_turn").rows("train") if row.gold_turns[0])
+
+    def player(request):
+        roles = [message["role"] for message in request.body["messages"]]
+        return Say("", row.gold_turns[roles.count("user") - 1]) if roles[-1] == "user" else "Done."
+
+    (rollout,) = await run_rows(team("single"), serve(player), [row])
+    demo = bootstrapped_demo(rollout, "solver", answers=True, schemas=False)
+    assert len(row.turns) > 1
+    assert demo.request == row.turns[0].messages[0]["content"]
+    assert demo.response == f"Made as tool calls: {compact_json(row.gold_turns[0])}"
 
 
 async def test_bootstrapping_keeps_to_its_allowance(bootstrap):
@@ -268,28 +289,20 @@ async def test_a_cut_off_hint_is_counted_and_left_out(search):
 
 async def test_independent_work_is_in_flight_together(search):
     """No member of a group is answered until all have arrived, so a serial run would hang."""
-    script, arrived, complete = model(lambda request, row: row in TRAIN), Counter(), {}
-    needed = {"start": 4 + 1, "instructions": 2, "opening": 2 * 6}
+    script, arrived = model(lambda request, row: row in TRAIN), Counter()
+    groups = [{"bootstrap": 4, "hint": 1}, {"instruction": 2}, {"validation": 2 * 6}]
 
     async def gated(request):
-        group = "opening" if row_of(request) in VALIDATION else "start"
-        group = "instructions" if "<prompt>" in request.conversation else group
-        arrived[group] += 1
-        event = complete.setdefault(group, asyncio.Event())
-        if arrived[group] >= needed[group] and (group != "start" or seen_summary(request)):
-            event.set()
-        await asyncio.wait_for(event.wait(), 60)
+        if reflects(request):
+            kind = "instruction" if "<prompt>" in request.conversation else "hint"
+        else:
+            kind = "bootstrap" if row_of(request) in TRAIN else "validation"
+        arrived[kind] += 1
+        while not arrived >= Counter(next(group for group in groups if kind in group)):
+            await asyncio.sleep(0.005)
         return script(request)
 
-    def seen_summary(request):
-        arrived["summary"] += reflects(request)
-        return arrived["summary"]
-
-    def gate(request):
-        seen_summary(request)
-        return gated(request)
-
-    reason, _, _ = await search(THREE_FULL_TRIALS, gate)
+    reason, _, _ = await search(THREE_FULL_TRIALS, gated)
     assert reason == "num_trials_complete"
 
 
