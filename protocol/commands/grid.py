@@ -119,7 +119,7 @@ def _statuses(grid: Sequence[tuple[Job, Config]]) -> dict[str, Any]:
             status, detail = "unfinished", ""
         jobs.append({"out": str(job.out), "status": status})
         rows.append([str(job.out), status, detail])
-    _print_table(rows, ["job", "status", "test rows, or the error"])
+    _print_table(rows, ["job", "status", "test result, or the error"])
     left = sum(job["status"] in ("failed", "unfinished") for job in jobs)
     print(f"{len(jobs) - left} of {len(jobs)} jobs are done" + ("; the same command runs the rest" if left else ""))
     return {"status": "failed" if left else "complete", "jobs": jobs}

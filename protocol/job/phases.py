@@ -113,7 +113,8 @@ class Phases:
         job, usage = self.job, Usage()
         runner = Runner(job.team, self.client, GREEDY, job.seed, usage)
         rows, bundles = job.dataset.rows(part), list(dict.fromkeys([job.seed_bundle, rival]))
-        key = digest([job.seed, part, [job.settings[name] for name in ("team", "prompts", "model", "dataset")]])
+        seed = None if job.model.deterministic else job.seed  # Greedy replies of such a model ignore it.
+        key = digest([seed, part, [job.settings[name] for name in ("team", "prompts", "model", "dataset")]])
         async with shared_baseline(job.evaluation_cache and job.evaluation_cache / key[:24], self.store):
             with self.progress.phase("validate" if part == "validation" else part, len(rows) * len(bundles)):
                 rollouts = await together(
