@@ -1,9 +1,9 @@
 """The manager and workers of the centralized team, and whose calls count."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
 
 from protocol.errors import require_at_least
 from protocol.team import Agent, Answer, Cause, Task, TeamGraph, Turn
@@ -37,13 +37,17 @@ class Star(ShippedTeam):
 
     topology = "centralized"
     sizes = tuple(WORKERS)
-    delegation_note: ClassVar[str]
 
     turn_cap: int = 24
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_at_least(1, turn_cap=self.turn_cap)
+
+    @property
+    @abstractmethod
+    def delegation_note(self) -> str:
+        """Tells the manager how a worker is reached."""
 
     @cached_property
     def graph(self) -> TeamGraph:

@@ -1,0 +1,2 @@
+_target_: topologies.centralized.autogen.team.CentralizedChat
+turn_cap: 24

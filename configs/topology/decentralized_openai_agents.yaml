@@ -1,0 +1,2 @@
+_target_: topologies.decentralized.openai_agents.team.DecentralizedAgents
+rounds: 2

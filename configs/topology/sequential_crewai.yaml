@@ -1,0 +1,1 @@
+_target_: topologies.sequential.crewai.team.SequentialCrew

@@ -1,0 +1,1 @@
+_target_: draft_and_check.DraftAndCheck
