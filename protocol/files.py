@@ -2,7 +2,9 @@
 
 import logging
 import os
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +21,20 @@ def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
-        with draft.open("wb") as file:
+        with _naming(path), draft.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Delete what killed writers left in a folder that this process holds, and in its folders of prompts."""
+    for pattern in (".*.[0-9]*.tmp", "*prompts/.*.[0-9]*.tmp"):
+        for draft in folder.glob(pattern):
+            draft.unlink(missing_ok=True)
 
 
 def write_document(path: Path, fields: Mapping[str, Any]) -> None:
@@ -55,11 +64,13 @@ def read_journal(path: Path) -> Iterator[dict[str, Any]]:
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
-                record = orjson.loads(line)
+                record = orjson.loads(line.removeprefix(BOM_UTF8))
             except orjson.JSONDecodeError:
                 log.debug("%s, line %d is torn and was passed over", path, number)
                 continue
-            _check_version(path, record.pop("format_version", None))
+            if not isinstance(record, dict) or "format_version" not in record:
+                raise UsageError(f"{path} was not written by TeamTune: line {number} has no format_version")
+            _check_version(path, record.pop("format_version"))
             yield record
 
 
@@ -68,20 +79,33 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = path.open("a+b")
+        self._path, self._file = path, path.open("a+b", buffering=0)
+        self._torn = False
         if self._file.tell():
             self._file.seek(-1, os.SEEK_END)
-            if self._file.read(1) != b"\n":  # Keeps a torn line from swallowing the next record.
-                self._file.write(b"\n")
+            self._torn = self._file.read(1) != b"\n"
 
     def append(self, record: Mapping[str, Any]) -> None:
-        self._file.write(journal_line(record))
-        self._file.flush()
+        # The line break keeps a line that a crash or a full disk tore from swallowing this record.
+        rest, self._torn = b"\n" * self._torn + journal_line(record), True
+        with _naming(self._path):
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        self._torn = False
 
     def close(self) -> None:
-        with self._file:
-            self._file.flush()
+        with _naming(self._path), self._file:
             os.fsync(self._file.fileno())
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """An error in writing, such as a full disk, does not say by itself which file it met."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = str(path)
+        raise
 
 
 def _check_version(path: Path, version: object) -> None:

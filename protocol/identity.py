@@ -1,8 +1,9 @@
 """The settings that make two runs the same run, and a folder that belongs to one of them."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -12,10 +13,15 @@ import orjson
 from filelock import FileLock, Timeout
 
 from protocol.errors import UsageError
-from protocol.files import read_document, write_document
+from protocol.files import read_document, remove_drafts, write_atomically, write_document
 
+WARNINGS_FILE = "server_warnings.txt"
+
+_RESULT_FILES = ("optimization.json", "result.json", "results.jsonl")
 _RECORDED_PACKAGES = ("teamtune", "bfcl-eval", "langgraph", "numpy", "dspy", "gepa", "optuna")
 _SHOWN_CHARACTERS = 60
+
+log = logging.getLogger(__name__)
 
 
 def settings_of(plug_in: object) -> dict[str, Any]:
@@ -44,8 +50,13 @@ def differences(old: Any, new: Any, path: str = "") -> dict[str, tuple[Any, Any]
 
 
 def refuse_other_run(manifest: Path, settings: Mapping[str, Any]) -> None:
-    """Raise if the manifest exists and was written for other settings."""
+    """Raise if the manifest's folder holds a run with other settings, or with unknown ones."""
     if not manifest.exists():
+        if found := next((name for name in _RESULT_FILES if (manifest.parent / name).exists()), None):
+            raise UsageError(
+                f"{manifest.parent} holds {found} but no {manifest.name}, so it belongs to another run; "
+                "choose another output folder"
+            )
         return
     changed = differences(read_document(manifest).get("settings"), orjson.loads(orjson.dumps(settings)))
     if changed:
@@ -64,12 +75,42 @@ def claim_folder(manifest: Path, settings: Mapping[str, Any], **fields: Any) -> 
         raise UsageError(f"another process is working in {manifest.parent}") from None
     try:
         refuse_other_run(manifest, settings)
-        if not manifest.exists():
-            versions = {"python": python_version()} | {name: version(name) for name in _RECORDED_PACKAGES}
-            write_document(manifest, {**fields, "settings": settings, "versions": versions})
+        remove_drafts(manifest.parent)
+        if manifest.exists():
+            _warn_of_the_past(manifest)
+        else:
+            write_document(manifest, {**fields, "settings": settings, "versions": _versions()})
         yield
     finally:
         lock.release()
+
+
+def keep_warning(path: Path, warning: str) -> None:
+    """Add a line to a folder's WARNINGS_FILE, which is repeated whenever the folder is used again."""
+    if warning not in (kept := _kept_warnings(path)):
+        write_atomically(path, "".join(f"{line}\n" for line in (*kept, warning)).encode())
+
+
+def _kept_warnings(path: Path) -> list[str]:
+    return path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.exists() else []
+
+
+def _warn_of_the_past(manifest: Path) -> None:
+    folder = manifest.parent
+    if kept := _kept_warnings(folder / WARNINGS_FILE):
+        log.warning(
+            "the replies stored in %s came from a server that looked misconfigured, and are replayed as they are. "
+            "If you have changed the server since, delete the folder or choose another: old and new replies "
+            "must not be compared.\n  %s",
+            *(folder, "\n  ".join(kept)),
+        )
+    for name, (old, new) in differences(read_document(manifest).get("versions") or {}, _versions()).items():
+        log.warning("%s was begun with %s %s and this is %s; a resumed search may differ", folder, name, old, new)
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": python_version()} | {name: version(name) for name in _RECORDED_PACKAGES}
 
 
 def _brief(value: object) -> str:

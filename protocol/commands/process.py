@@ -1,25 +1,37 @@
 """What every command does as a process: logging, signals and exit statuses."""
 
+import errno
 import logging
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn
 
 from protocol.errors import TeamTuneError, unknown
+from protocol.models.secrets import redact
 
 LOG_LEVELS = ("debug", "info", "warning", "error")
+
+_NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OPEN_FILES = 10_240  # Each request in flight holds a socket, and the usual limit is 256 or 1,024.
+
+
+class _RedactingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
 
 
 def run_command(main: Callable[[], int]) -> NoReturn:
     """Exit with `main`'s status; with 2 and one message if it fails, and with 130 if it is stopped."""
-    # Through SIGINT, so that a scheduler's SIGTERM unwinds an event loop as gently as Ctrl-C does.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    _stop_gently_on_signals()
+    _allow_many_sockets()
     try:
         status = main()
     except (TeamTuneError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        full = isinstance(error, OSError) and error.errno in _NO_SPACE
+        hint = "\nMake room on the disk; the same command resumes." if full else ""
+        print(f"error: {redact(str(error))}{hint}", file=sys.stderr)
         status = 2
     except KeyboardInterrupt:
         print("stopped; every reply is kept, and the same command resumes", file=sys.stderr)
@@ -30,7 +42,26 @@ def run_command(main: Callable[[], int]) -> NoReturn:
 def start_logging(level: str, *, quiet: bool = False) -> None:
     if str(level).lower() not in LOG_LEVELS:
         raise unknown("log level", level, LOG_LEVELS)
-    logging.basicConfig(format="%(levelname)s: %(message)s", stream=sys.stderr)
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_RedactingFormatter("%(levelname)s: %(message)s"))
+    logging.basicConfig(handlers=[handler])
     threshold = logging.getLevelNamesMapping()[level.upper()]
     for package in ("protocol", "optimizers", "topologies"):
         logging.getLogger(package).setLevel(max(threshold, logging.WARNING) if quiet else threshold)
+
+
+def _stop_gently_on_signals() -> None:
+    # Through SIGINT, so that a scheduler's SIGTERM unwinds an event loop as gently as Ctrl-C does.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+
+def _allow_many_sockets() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        if 0 <= soft < wanted:
+            with suppress(ValueError):  # The system allows fewer than it says.
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 from protocol.errors import require_between
@@ -40,6 +41,16 @@ class ToolCall:
     arguments: str  # As the model wrote them, so not always JSON.
 
 
+class Symptom(StrEnum):
+    """What a reply shows that may be the doing of the server's settings rather than the model's."""
+
+    MARKUP = "call_markup"
+    WINDOW = "window_full"
+    CUT_PROMPT = "cut_prompt"
+    THINKING = "reasoning_only"
+    CAP = "cap_reached"
+
+
 @dataclass(frozen=True)
 class Reply:
     """What a model said. `text` holds no reasoning, and a token count of None is unknown, not zero."""
@@ -52,6 +63,10 @@ class Reply:
     overflow: bool = False  # The prompt did not fit the model's window.
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    unreadable: bool = False  # The model said something that the server could not parse, or that is past our limits.
+    lowered_cap: int | None = None  # The output cap it was made under, if the server refused the one asked for.
+    fingerprint: str | None = None  # The server's `system_fingerprint`.
+    symptom: Symptom | None = None
 
 
 @dataclass(frozen=True)

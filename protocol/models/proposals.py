@@ -9,6 +9,8 @@ OPEN, CLOSE = "<prompt>", "</prompt>"
 HOW_TO_REPLY = f"Put the finished text between {OPEN} and {CLOSE}. Only what stands between them is used."
 MAX_PROPOSAL_CHARACTERS = 50_000
 
+_NOT_IN_A_PROMPT_FILE = dict.fromkeys(map(ord, "\0\ufeff"))  # A deployed prompt must load again as it was.
+
 
 class Rejection(Enum):
     OVERFLOW = "context_overflow"
@@ -31,5 +33,6 @@ def read_proposal(reply: Reply) -> str | Rejection:
         return Rejection.UNDELIMITED
     if len(text) > MAX_PROPOSAL_CHARACTERS:
         return Rejection.TOO_LONG
+    text = text.translate(_NOT_IN_A_PROMPT_FILE).strip()
     # A model that only repeats HOW_TO_REPLY has proposed nothing.
-    return Rejection.EMPTY if text.strip() in ("", "and", "...") else text.strip()
+    return Rejection.EMPTY if text in ("", "and", "...") else text

@@ -4,22 +4,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
+from protocol.errors import UsageError
 from protocol.files import Journal, read_journal
-from protocol.models.chat import Reply, ToolCall
+from protocol.models.chat import Reply, Symptom, ToolCall
+
+# Any other symptom can vanish when the server is mended, under the very same settings of ours. Shared, such a
+# reply would make a broken server's baseline the yardstick for a sound one's results.
+_SHAREABLE = (None, Symptom.CAP)
+_DEFAULTS = vars(Reply())
 
 
 class ReplyStore:
     """Replies by the hash of their whole request. With no path, it lives in memory only."""
 
     def __init__(self, path: Path | None = None, *, writable: bool = True) -> None:
+        self.folder = path.parent if path else None
         self._replies: dict[str, Reply] = {}
+        self._windows: dict[str, int | None] = {}
         self._shared: ReplyStore | None = None
         for record in read_journal(path) if path else ():
-            fields = record["reply"]
-            calls = tuple(ToolCall(**call) for call in fields.pop("tool_calls"))
-            self._replies[record["key"]] = Reply(tool_calls=calls, **fields)
+            try:
+                self._load(record)
+            except (LookupError, TypeError, ValueError, AttributeError):
+                raise UsageError(f"{path} is damaged: it holds a record that is no stored reply") from None
         self._journal = Journal(path) if path and writable else None
 
     def get(self, key: str) -> Reply | None:
@@ -30,12 +39,24 @@ class ReplyStore:
         return reply
 
     def put(self, key: str, reply: Reply) -> None:
-        if self._shared:
+        if self._shared and reply.symptom in _SHAREABLE:
             self._shared.put(key, reply)
-        if self._replies.get(key) != reply:
+        if (known := self._replies.get(key)) is not reply and known != reply:
             if self._journal:
-                self._journal.append({"key": key, "reply": reply})
+                fields = {name: value for name, value in vars(reply).items() if value != _DEFAULTS[name]}
+                self._journal.append({"key": key, "reply": fields})
             self._replies[key] = reply
+
+    def knows_window(self, model_key: str) -> bool:
+        return model_key in self._windows
+
+    def first_window(self, model_key: str, reported: int | None = None) -> int | None:
+        """The window first reported for a model. Briefs are cut to it, so a resumed run must see the same one."""
+        if model_key not in self._windows:
+            if self._journal:
+                self._journal.append({"model": model_key, "window": reported})
+            self._windows[model_key] = reported
+        return self._windows[model_key]
 
     @contextmanager
     def sharing(self, shared: "ReplyStore") -> Iterator[None]:
@@ -45,6 +66,15 @@ class ReplyStore:
             yield
         finally:
             self._shared = None
+
+    def _load(self, record: dict[str, Any]) -> None:
+        if "window" in record:
+            self._windows[record["model"]] = record["window"]
+            return
+        fields = record["reply"]
+        calls = tuple(ToolCall(**call) for call in fields.pop("tool_calls", ()))
+        symptom = fields.pop("symptom", None)
+        self._replies[record["key"]] = Reply(tool_calls=calls, symptom=symptom and Symptom(symptom), **fields)
 
     def __enter__(self) -> Self:
         return self

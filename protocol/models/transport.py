@@ -1,101 +1,146 @@
 """Gets one request answered by one of a model's endpoints, or says why it cannot be."""
 
 import asyncio
-import os
-import random
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from itertools import count
 from typing import Any
 
-import aiohttp
 import orjson
-from yarl import URL
 
+from protocol.concurrency import together
 from protocol.errors import Outage
-from protocol.models.chat import GREEDY, Reply, Request, Tool, user
+from protocol.models.advice import advice
+from protocol.models.caps import Caps
+from protocol.models.chat import Reply, Tool
+from protocol.models.endpoint import Endpoint
+from protocol.models.failures import Failure, Kind
+from protocol.models.pool import Lane, Pool
+from protocol.models.probe import PROBE_QUESTION, ask_ready, backoff, probe
 from protocol.models.settings import Model
-from protocol.models.wire import read_reply, request_body
 
-PROBE_QUESTION = "Reply with the word: ready"
-_PASSING_STATUSES = (408, 409, 429)
-_OVERFLOW_MARKS = ("context_length_exceeded", "maximum context length", "exceed_context_size_error")
-_LONGEST_BACKOFF = 30.0
+__all__ = ["PROBE_QUESTION", "Transport"]
 
+_SECONDS_BETWEEN_WARNINGS = 30.0
+_SCORED = {
+    Kind.PROMPT_TOO_LONG: Reply(overflow=True),
+    Kind.CAP_REACHED: Reply(truncated=True),
+    Kind.UNREADABLE_OUTPUT: Reply(unreadable=True),
+}
 
-class _Passing(Exception):
-    """A failure that another try may not meet."""
-
-
-@dataclass
-class _Endpoint:
-    url: URL
-    busy: int = 0
-
-    def __str__(self) -> str:
-        return str(self.url.with_user(None).with_query(None))
+log = logging.getLogger(__name__)
 
 
 class Transport:
     def __init__(self, model: Model, urls: Sequence[str]) -> None:
+        self.window: int | None = None  # The smallest that the probed endpoints report.
         self._model = model
-        self._endpoints = [_Endpoint(URL(url)) for url in urls]
-        self._slots = asyncio.Semaphore(model.concurrency * len(urls))
-        self._stopped: Outage | None = None
-        self.window = model.window
-        headers = {"Content-Type": "application/json"}
-        if key := os.environ.get(model.api_key_variable):
-            headers["Authorization"] = f"Bearer {key}"
-        self._http = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=model.timeout),
-            headers=headers,
-        )
+        self._pool = Pool([Endpoint(url, model) for url in urls], model.concurrency, model.backoff)
+        self._caps = Caps(model.label)
+        self._tickets = count()
+        self._stopping = asyncio.Event()
+        self._revivals: dict[Lane, asyncio.Task[None]] = {}
+        self._next_warning: dict[Lane, float] = {}
+
+    @property
+    def on_the_wire(self) -> int:
+        return sum(lane.busy for lane in self._pool.lanes)
 
     async def probe(self) -> None:
-        body = request_body(Request([user(PROBE_QUESTION)], GREEDY, 0, max_tokens=16), self._model)
-        for endpoint in self._endpoints:
-            try:
-                await self._post(endpoint, body, ())
-            except (_Passing, Outage) as error:
-                raise Outage(f"{error}\nCheck {self._model.endpoint_setting}, and --model.") from None
+        windows = await together([probe(lane.endpoint, self._model) for lane in self._pool.lanes])
+        known = sorted({window for window in windows if window})
+        if len(known) > 1:
+            log.warning("the endpoints' windows differ (%s), so chance decides whether a long prompt fits", known)
+        self.window = min(known, default=None)
 
     async def send(self, body: dict[str, Any], tools: Sequence[Tool]) -> Reply:
-        attempt = 0
-        while True:
-            try:
-                async with self._slots:
-                    if self._stopped:
-                        raise self._stopped
-                    return await self._post(min(self._endpoints, key=lambda e: e.busy), body, tools)
-            except _Passing as error:
-                if attempt == self._model.retries:
-                    raise Outage(f"{error} (after {attempt + 1} tries)") from None
-            await asyncio.sleep(min(_LONGEST_BACKOFF, self._model.backoff * 2**attempt) * random.uniform(0.5, 1))
-            attempt += 1
+        """Raises Outage."""
+        ticket, field, payload = next(self._tickets), self._model.max_tokens_field, orjson.dumps(body)
 
-    def stop(self, reason: Outage) -> None:
+        async def ask(cap: int) -> Reply:
+            capped = payload if cap == body[field] else orjson.dumps({**body, field: cap})
+            return await self._deliver(ticket, capped, tools, cap)
+
+        return await self._caps.send(ask, body[field], len(payload))
+
+    def stop(self, reason: str) -> None:
         """Send nothing more. Requests on the wire still finish."""
-        self._stopped = self._stopped or reason
+        self._pool.stop(reason)
+        self._stopping.set()
 
     async def close(self) -> None:
-        await self._http.close()
+        for revival in self._revivals.values():
+            revival.cancel()
+        await asyncio.gather(*self._revivals.values(), return_exceptions=True)
+        for lane in self._pool.lanes:
+            await lane.endpoint.close()
 
-    async def _post(self, endpoint: _Endpoint, body: dict[str, Any], tools: Sequence[Tool]) -> Reply:
-        endpoint.busy += 1
-        try:
-            async with self._http.post(endpoint.url / "chat/completions", data=orjson.dumps(body)) as response:
-                status, payload = response.status, await response.read()
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _Passing(f"{endpoint} cannot be reached: {type(error).__name__}") from None
-        finally:
-            endpoint.busy -= 1
-        if status == 200:
+    async def _deliver(self, ticket: int, payload: bytes, tools: Sequence[Tool], cap: int) -> Reply:
+        """Try until a reply comes. Raises Failure if the cap is refused, and Outage if there is no hope."""
+        pool, tries, retries_left = self._pool, 0, self._model.retries
+        replies_seen = pool.replies
+        while True:
+            lane = await pool.acquire(ticket)
             try:
-                return read_reply(payload, tools, body[self._model.max_tokens_field])
-            except (ValueError, LookupError, TypeError, AttributeError):
-                raise _Passing(f"{endpoint} answered with something other than a chat completion") from None
-        text = payload.decode(errors="replace")
-        if status == 400 and any(mark in text for mark in _OVERFLOW_MARKS):
-            return Reply(overflow=True)
-        kind = _Passing if status in _PASSING_STATUSES or status >= 500 else Outage
-        raise kind(f"{endpoint} answered {status}: {text[:500]}")
+                reply = await lane.endpoint.chat(payload, tools, cap)
+            except Failure as error:
+                failure = error
+            else:
+                pool.answered(lane)
+                return reply
+            if not failure.passes:
+                return self._settle(lane, failure)
+            pool.failed(lane, failure)
+            # While other requests are answered there is no outage, so the try is not held against this one.
+            tries, retries_left = tries + 1, retries_left - (pool.replies == replies_seen)
+            replies_seen = pool.replies
+            if retries_left < 0:
+                raise self._outage(lane, failure, f" (after {tries} tries)")
+            self._report(lane, failure)
+            await self._sleep(backoff(self._model, tries, failure.retry_after))
+
+    def _settle(self, lane: Lane, failure: Failure) -> Reply:
+        try:
+            if failure.kind is Kind.REFUSED:
+                raise self._outage(lane, failure)
+            if failure.kind not in _SCORED:
+                raise failure
+            return _SCORED[failure.kind]
+        finally:
+            self._pool.release(lane)
+
+    def _outage(self, lane: Lane, failure: Failure, note: str = "") -> Outage:
+        message = f"{lane.endpoint} {failure.description}{note}\n{advice(failure, self._model)}"
+        self.stop(message)
+        return Outage(message)
+
+    def _report(self, lane: Lane, failure: Failure) -> None:
+        log.debug("%s %s; retrying", lane.endpoint, failure.description)
+        if not lane.down:
+            return
+        if (now := asyncio.get_running_loop().time()) >= self._next_warning.get(lane, 0):
+            self._next_warning[lane] = now + _SECONDS_BETWEEN_WARNINGS
+            others = any(not other.down for other in self._pool.lanes)
+            log.info(
+                "%s %s; %s", lane.endpoint, failure.description, "the others take its work" if others else "retrying"
+            )
+        if len(self._pool.lanes) > 1 and (lane not in self._revivals or self._revivals[lane].done()):
+            self._revivals[lane] = asyncio.create_task(self._revive(lane))
+
+    async def _revive(self, lane: Lane) -> None:
+        """Probes stand in for real requests, which a dead endpoint could hold up for a whole timeout."""
+        tries = 0
+        while lane.down:
+            tries += 1
+            await asyncio.sleep(backoff(self._model, tries))
+            with suppress(Failure):
+                if lane.down and not lane.resting:
+                    await ask_ready(lane.endpoint, self._model)
+                    log.debug("%s answers again", lane.endpoint)
+                    self._pool.revive(lane)
+
+    async def _sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._stopping.wait()
