@@ -25,7 +25,7 @@ def write_gguf(path: Path, *, config: Path, tokenizer: Path, tensors: Path, quan
         name = f"{names[checkpoint_name.removesuffix('.weight')]}.weight"
         if name.endswith(("attn_q.weight", "attn_k.weight")):
             values = values[_rotary_order(len(values), head_size)]
-        stored_as = _storage_type(name, _Type[quantization])
+        stored_as = _storage_type(name, gguf.GGMLQuantizationType[quantization])
         writer.add_tensor(name, gguf.quantize(values, stored_as), raw_dtype=stored_as)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

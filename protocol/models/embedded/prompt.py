@@ -10,8 +10,8 @@ _CALL_FORMAT = (
 )
 _SPEAKERS = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant", "tool": "user"}
 
-# Told the format but not shown it, the small models repeat a call until the output cap. An abstention is
-# not shown: after one, the 360M model makes no call on most rows that need one.
+# Told the format but not shown it, the small models repeat a call until the output cap, and never end a turn.
+# No abstention is shown: with one near the end, the 360M model makes no call on most rows that need one.
 _CLOCK_AND_LIGHT = (
     "Functions:\n\nget_time: Get the time in a city.\n- city (string): The city.\n\n"
     "set_light: Switch a light.\n- room (string): The room.\n- on (boolean): The new state.\n\nRequest: "
@@ -24,6 +24,8 @@ _DEMONSTRATION = (
     ),
     ("user", f"{_CLOCK_AND_LIGHT}What time is it in Cairo?"),
     ("assistant", '[{"get_time": {"city": "Cairo"}}]'),
+    ("user", "Function result: 09:00"),
+    ("assistant", "It is 09:00 in Cairo."),
 )
 
 
