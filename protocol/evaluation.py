@@ -1,19 +1,20 @@
 """Scores a team on given rows into a results folder. The runners and the panels both use it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import orjson
-
+from protocol.bfcl.controls import play_control
 from protocol.bfcl.rows import Row
 from protocol.concurrency import together
 from protocol.errors import UsageError, require_at_least
-from protocol.files import journal_line, read_journal, write_atomically
+from protocol.files import read_journal
 from protocol.hashing import digest
-from protocol.identity import claim_folder, settings_of
+from protocol.identity import claim_folder, refuse_other_run, settings_of
 from protocol.job.progress import Progress
 from protocol.models.chat import GREEDY
 from protocol.models.client import ChatClient
@@ -21,6 +22,7 @@ from protocol.models.settings import Model
 from protocol.models.store import ReplyStore
 from protocol.models.usage import Usage
 from protocol.rollout import Rollout, Runner, Trial
+from protocol.scoresheet import MANIFEST, RESULTS, Scoresheet, Tally
 from protocol.team import Bundle, Team
 
 
@@ -54,44 +56,71 @@ class Evaluation:
 
     async def run(self, *, progress: bool = False) -> list[dict[str, Any]]:
         """Write results.jsonl, the predictions and traces/, and return the records in row order."""
-        results, bar = self.out / "results.jsonl", Progress(shown=progress)
-        with claim_folder(self.out / "evaluation.json", self.settings), ReplyStore(self.out / "replies.jsonl") as store:
-            if dropped := {record["id"] for record in read_journal(results)} - {row.id for row in self.rows}:
-                raise UsageError(
-                    f"{results} holds {len(dropped)} rows that are not selected now, such as {min(dropped)}; "
-                    "choose another output folder"
-                )
-            (self.out / "traces").mkdir(exist_ok=True)
-            async with ChatClient(self.model, store) as client:
-                await together([asyncio.to_thread(self.team.prepare), client.connect()])
-                runner = Runner(self.team, client, GREEDY, self.seed, Usage())
-                with bar.phase(self.name, len(self.rows)):
-                    records = await together(bar.counting(self._score(runner, row)) for row in self.rows)
-            predictions = (
-                {key: record[key] for key in ("id", "category", "model_output")} | {"model_name_or_path": self.model.id}
-                for record in records
+        with self.open() as sheet:
+            await _score([self], [sheet], self.out, Progress(shown=progress))
+            return list(read_journal(self.out / RESULTS))
+
+    @contextmanager
+    def open(self) -> Iterator[Scoresheet]:
+        labels = {"model": self.model.id, "team": self.team.name, "prompts": self.bundle.digest[:16]}
+        with claim_folder(self.out / MANIFEST, self.settings):
+            yield Scoresheet(self.out, self.rows, labels, self.predictions)
+
+
+async def evaluate_together(evaluations: Sequence[Evaluation], out: Path, *, progress: bool = False) -> list[Tally]:
+    """Evaluations of one team and model in folders under `out`, with one client and one store of replies.
+
+    The embedded model thus loads once, and no server idles while the last rows of a panel finish.
+    """
+    varying = {"rows", *(["prompts"] if len({evaluation.bundle for evaluation in evaluations}) > 1 else [])}
+    shared = {key: value for key, value in evaluations[0].settings.items() if key not in varying}
+    with claim_folder(out / MANIFEST, shared), ExitStack() as folders:
+        sheets = [folders.enter_context(evaluation.open()) for evaluation in evaluations]
+        await _score(evaluations, sheets, out, Progress(shown=progress))
+    return [sheet.tally for sheet in sheets]
+
+
+async def evaluate_control(control: str, panels: dict[str, list[Row]], out: Path) -> list[Tally]:
+    """One of the controls in place of a team, into the same files."""
+    settings, labels = {"control": control}, {"model": f"control:{control}", "team": None, "prompts": None}
+    with claim_folder(out / MANIFEST, settings):
+        for name in panels:
+            refuse_other_run(out / name / MANIFEST, settings)
+        sheets = [Scoresheet(out / name, rows, labels) for name, rows in panels.items()]
+        for sheet in sheets:
+            for row in sheet.rows:
+                sheet.enter(Rollout(row, *await play_control(control, row), transcript=()))
+    return [sheet.tally for sheet in sheets]
+
+
+async def _score(evaluations: Sequence[Evaluation], sheets: Sequence[Scoresheet], out: Path, bar: Progress) -> None:
+    first = evaluations[0]
+    team, model, total = first.team, first.model, sum(len(sheet.rows) for sheet in sheets)
+    with ReplyStore(out / "replies.jsonl") as store:
+        async with ChatClient(model, store) as client:
+            await together([asyncio.to_thread(team.prepare), client.connect()])
+            runner = Runner(team, client, GREEDY, first.seed, Usage())
+
+            async def score(bundle: Bundle, row: Row, sheet: Scoresheet) -> None:
+                # The copy takes the task's cached texts with it when the row is done.
+                sheet.enter(await bar.counting(runner.rollout(Trial(bundle, row.with_task()))))
+
+            work = (
+                partial(score, evaluation.bundle, row, sheet)
+                for evaluation, sheet in zip(evaluations, sheets, strict=True)
+                for row in sheet.rows
             )
-            write_atomically(
-                self.predictions or self.out / "predictions.jsonl", b"".join(map(journal_line, predictions))
-            )
-            write_atomically(results, b"".join(map(journal_line, records)))
-        return records
-
-    async def _score(self, runner: Runner, row: Row) -> dict[str, Any]:
-        rollout = await runner.rollout(Trial(self.bundle, row))
-        (self.out / "traces" / f"{row.id}.txt").write_text(_trace(rollout), encoding="utf-8")
-        return {
-            **rollout.as_record(),
-            "model": self.model.id,
-            "team": self.team.name,
-            "prompts": self.bundle.digest[:16],
-        }
+            # A row in flight always has a request out, so this many rows keep every endpoint full.
+            in_flight = min(total, model.concurrency * max(len(model.endpoints), 1))
+            with bar.phase(first.name if len(evaluations) == 1 else "panels", total):
+                await together(_work_through(work) for _ in range(in_flight))
 
 
-def _trace(rollout: Rollout) -> str:
-    sections = [("REQUEST", rollout.row.task.request_text)]
-    for turn in rollout.transcript:
-        sections += [(f"{turn.agent}: input", turn.input), (f"{turn.agent}: output", turn.output)]
-    verdict = "valid" if rollout.score else f"{rollout.verdict.cause}: {rollout.verdict.diagnosis}"
-    sections += [("ANSWER", orjson.dumps(rollout.answer.calls).decode()), ("VERDICT", verdict)]
-    return "".join(f"=== {title} ===\n{text}\n\n" for title, text in sections)
+async def _work_through(work: Iterator[Callable[[], Awaitable[None]]]) -> None:
+    """One of several workers that share `work`. If one fails, the others start nothing new."""
+    try:
+        for step in work:
+            await step()
+    finally:
+        for _ in work:
+            pass

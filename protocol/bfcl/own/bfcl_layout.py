@@ -9,7 +9,7 @@ from bfcl_eval.constants.type_mappings import JAVA_TYPE_CONVERSION, JS_TYPE_CONV
 from protocol.bfcl.call_strings import parse_call
 from protocol.bfcl.hints import hinted
 from protocol.bfcl.multi_turn.backends import BACKENDS, Backends, descriptions
-from protocol.bfcl.multi_turn.row import multi_turn_row
+from protocol.bfcl.multi_turn.row import MultiTurnRow, multi_turn_row
 from protocol.bfcl.own.fields import BadField, needed, read_messages, typed
 from protocol.bfcl.own.functions import PYTHON_TYPES, for_checker, offered, read_functions
 from protocol.bfcl.panels import accepted_answer, language_of
@@ -103,11 +103,21 @@ def _multi_turn(entry: Mapping[str, Any], row_id: str, category: str) -> Row:
         "missed_function": missed,
     }
     row = multi_turn_row(read, _turn_answers(entry, len(question), known), category or "multi_turn", "")
+    _rehearse(row)
+    return row
+
+
+def _rehearse(row: MultiTurnRow) -> None:
+    """A team could match a gold call that raises only by making the same mistake."""
+    backends = Backends(row.setup)
     try:
-        _ = Backends(row.setup).instances
+        _ = backends.instances
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise BadField("initial_config", f"a backend cannot load it: {type(error).__name__}: {error}") from None
-    return row
+    for turn, calls in enumerate(row.gold_turns):
+        for number, call in enumerate(calls):
+            if call and (result := backends.run(call)).error:
+                raise BadField(f"ground_truth[{turn}][{number}]", f"raises when it is run: {result.text}")
 
 
 def _turn_answers(entry: Mapping[str, Any], turns: int, known: set[str]) -> list[Any]:
