@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -28,7 +29,7 @@ def vote(answers: Mapping[str, Answer], task: Task) -> Answer:
     winner = ranked[0][0] if ranked else abstentions[0]
     tie = len(ranked) > 1 and len(ranked[0]) == len(ranked[1])
     details = {"winner": winner, "votes": ranked, "tie": tie, "abstentions": abstentions}
-    return Answer(answers[winner].calls, answers[winner].fault, details)
+    return replace(answers[winner], details=details)
 
 
 def vote_key(calls: tuple[Call, ...], task: Task) -> tuple[bytes, ...]:
@@ -41,7 +42,7 @@ def vote_key(calls: tuple[Call, ...], task: Task) -> tuple[bytes, ...]:
         for key, value in arguments.items():
             schema = parameters.get("properties", {}).get(key, {})
             # The checker takes an int for a float parameter, but never the reverse.
-            widen = schema.get("type") == "float"
+            widen = schema.get("type") in ("float", "number")
             written = _normal(value, widen)
             optional = "default" in schema and key not in parameters.get("required", ())
             if not (optional and _dump(written) == _dump(_normal(schema["default"], widen))):

@@ -29,7 +29,3 @@ def play(serve):
         return rollout, server.received
 
     return play
-
-
-def pytest_configure(config):
-    config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:crewai")
