@@ -71,7 +71,9 @@ class Runner:
 
     async def rollout(self, trial: Trial) -> Rollout:
         transcript: list[Turn] = []
+        number = self.client.watch.begin_row()
         answer, verdict = await trial.row.play(partial(self.step, trial, transcript))
+        self.client.watch.end_row(number, () if verdict.score else (turn.reply for turn in transcript))
         return Rollout(trial.row, answer, verdict, tuple(transcript))
 
     async def step(self, trial: Trial, transcript: list[Turn], task: Task) -> Answer:

@@ -153,7 +153,7 @@ def _construct(factory: type[T], fields: dict[str, Any], what: str) -> T:
 def _default_folder(config: Config, job: Job) -> Path:
     """method/dataset/team/model/seed, the last with a tag if any other setting is not at its default."""
     chosen = {group: name for group, name in config["choices"].items() if name and group != "preset"}
-    served = [f"model.id={quoted(job.model.id)}"] if chosen.get("model") == "served" else []
+    served = [f"model.id={quoted(job.model.id)}"] if "model" in chosen and not job.model.name else []
     standard = deepcopy(
         _standard_config((*(f"{group}={name}" for group, name in chosen.items()), *served), config["config_dir"])
     )

@@ -106,6 +106,7 @@ def test_endpoints_and_models_come_from_flags_then_variables(monkeypatch):
     assert job("task_endpoints='http://127.0.0.1:4/v1'").model.endpoints == ("http://127.0.0.1:4/v1",)
     monkeypatch.setenv("MODEL_ID", "org/model:7b")
     assert (job().model.id, job().out.parts[-2]) == ("org/model:7b", "org_model_7b")
+    assert job("model=ollama", "model.id=tiny").out.parts[-2] == "tiny"
     assert job("model=Qwen/Qwen3.5-9B").out == job("model=qwen").out
     assert job().reflection is None
     monkeypatch.setenv("REFLECTION_MODEL_BASE_URL", "http://127.0.0.1:5/v1")

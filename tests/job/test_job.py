@@ -143,7 +143,7 @@ def test_jobs_that_share_a_cache_pay_for_their_baseline_once(serve, tmp_path):
     other = job_for(server, tmp_path / "other", method=Identity(), evaluation_cache=tmp_path / "cache")
     other.run()
     assert not server.received
-    assert len(other.folder.replies.read_text().splitlines()) == 16
+    assert sum("reply" in record for record in read_journal(other.folder.replies)) == 16
     assert json.loads(other.folder.result.read_text())["status"] == "complete"
 
 
