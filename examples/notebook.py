@@ -19,7 +19,7 @@ if url := os.environ.get("VLLM_BASE_URL"):
     model = Model(id=os.environ.get("MODEL_ID", "Qwen/Qwen3.5-9B"), endpoints=(url,))
 else:
     embedded = EmbeddedSettings(size="360M")
-    model = Model(id=embedded.model_id, embedded=embedded, deterministic=True, concurrency=8, max_tokens=320)
+    model = Model(id=embedded.model_id, embedded=embedded, deterministic=True, concurrency=2, max_tokens=320)
 
 job = Job(
     method=RandomRewrite(),
