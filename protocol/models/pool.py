@@ -55,7 +55,8 @@ class Pool:
     def failed(self, lane: Lane, failure: Failure) -> None:
         lane.failures += 1
         if failure.kind is Kind.OVERLOADED:
-            lane.calm, lane.limit = 0, max(1, min(lane.limit, lane.busy) - 1)
+            # Down to what the server holds, but one stray refusal in a quiet moment says little.
+            lane.calm, lane.limit = 0, max(1, lane.limit / 2, min(lane.limit, lane.busy) - 1)
         if lane.failures >= _FAILURES_UNTIL_DOWN:
             lane.down = True
             self._let_rest(lane, max(self._rest, failure.retry_after))

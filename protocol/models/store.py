@@ -7,13 +7,14 @@ from types import TracebackType
 from typing import Any, Self
 
 from protocol.errors import UsageError
-from protocol.files import Journal, read_journal
+from protocol.files import Journal, read_document, read_journal, write_document
 from protocol.models.chat import Reply, Symptom, ToolCall
 
 # Any other symptom can vanish when the server is mended, under the very same settings of ours. Shared, such a
 # reply would make a broken server's baseline the yardstick for a sound one's results.
 _SHAREABLE = (None, Symptom.CAP)
 _DEFAULTS = vars(Reply())
+_WINDOWS_FILE = "windows.json"
 
 
 class ReplyStore:
@@ -23,6 +24,8 @@ class ReplyStore:
         self.folder = path.parent if path else None
         self._replies: dict[str, Reply] = {}
         self._windows: dict[str, int | None] = {}
+        if self.folder and (self.folder / _WINDOWS_FILE).exists():
+            self._windows = read_document(self.folder / _WINDOWS_FILE)
         self._shared: ReplyStore | None = None
         for record in read_journal(path) if path else ():
             try:
@@ -53,9 +56,9 @@ class ReplyStore:
     def first_window(self, model_key: str, reported: int | None = None) -> int | None:
         """The window first reported for a model. Briefs are cut to it, so a resumed run must see the same one."""
         if model_key not in self._windows:
-            if self._journal:
-                self._journal.append({"model": model_key, "window": reported})
             self._windows[model_key] = reported
+            if self.folder and self._journal:
+                write_document(self.folder / _WINDOWS_FILE, dict(sorted(self._windows.items())))
         return self._windows[model_key]
 
     @contextmanager
@@ -68,9 +71,6 @@ class ReplyStore:
             self._shared = None
 
     def _load(self, record: dict[str, Any]) -> None:
-        if "window" in record:
-            self._windows[record["model"]] = record["window"]
-            return
         fields = record["reply"]
         calls = tuple(ToolCall(**call) for call in fields.pop("tool_calls", ()))
         symptom = fields.pop("symptom", None)
