@@ -14,7 +14,7 @@ from protocol.concurrency import together
 from protocol.errors import UsageError, require_at_least
 from protocol.files import read_journal
 from protocol.hashing import digest
-from protocol.identity import claim_folder, refuse_other_run, settings_of
+from protocol.identity import claim_folder, settings_of
 from protocol.job.progress import Progress
 from protocol.models.chat import GREEDY
 from protocol.models.client import ChatClient
@@ -83,9 +83,9 @@ async def evaluate_together(evaluations: Sequence[Evaluation], out: Path, *, pro
 async def evaluate_control(control: str, panels: dict[str, list[Row]], out: Path) -> list[Tally]:
     """One of the controls in place of a team, into the same files."""
     settings, labels = {"control": control}, {"model": f"control:{control}", "team": None, "prompts": None}
-    with claim_folder(out / MANIFEST, settings):
+    with claim_folder(out / MANIFEST, settings), ExitStack() as folders:
         for name in panels:
-            refuse_other_run(out / name / MANIFEST, settings)
+            folders.enter_context(claim_folder(out / name / MANIFEST, {"rows": name, **settings}))
         sheets = [Scoresheet(out / name, rows, labels) for name, rows in panels.items()]
         for sheet in sheets:
             for row in sheet.rows:

@@ -47,8 +47,8 @@ class MatchedRow(Row):
 
     def _schema(self, name: str, parameter: str) -> dict[str, Any]:
         offered = (function["parameters"]["properties"] for function in self.functions if function["name"] == name)
-        schema: dict[str, Any] = next(offered, {}).get(parameter, {})
-        return schema
+        properties: dict[str, dict[str, Any]] = next(offered, {})
+        return properties.get(parameter, {})
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
+from unicodedata import normalize
 
 import orjson
 
@@ -44,13 +45,20 @@ def parsed(text: str, field: str = "") -> Any:
         value = orjson.loads(text)
     except orjson.JSONDecodeError as error:
         raise BadField(field, f"is not valid JSON: {error.msg} at character {error.pos + 1}") from None
-    level = [value]
-    for _ in range(MAX_NESTING):
-        containers = (item for item in level if isinstance(item, dict | list))
-        level = [inner for item in containers for inner in (item.values() if isinstance(item, dict) else item)]
-        if not level:
-            return value
-    raise BadField(field, f"is nested deeper than the limit of {MAX_NESTING} levels")
+    return _composed(value, field, MAX_NESTING)
+
+
+def _composed(value: Any, field: str, levels: int) -> Any:
+    """Accents as models write them. The checker would never match an expected value with decomposed ones."""
+    if isinstance(value, str):
+        return normalize("NFC", value)
+    if not isinstance(value, dict | list):
+        return value
+    if not levels:
+        raise BadField(field, f"is nested deeper than the limit of {MAX_NESTING} levels")
+    if isinstance(value, list):
+        return [_composed(item, field, levels - 1) for item in value]
+    return {normalize("NFC", key): _composed(item, field, levels - 1) for key, item in value.items()}
 
 
 def read_messages(messages: Any, field: str) -> tuple[Message, ...]:

@@ -70,8 +70,6 @@ def _answers(path: Path) -> dict[str, Any]:
 
 
 def _entry(line: str) -> dict[str, Any]:
-    if line.lstrip().startswith("[") or line.strip() == "{":
-        raise BadField("", "the file must be JSON Lines, with one whole row on each line (jq -c writes that)")
     return typed(parsed(line), dict, "")
 
 
@@ -89,5 +87,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
                 return
             if len(line) > MAX_LINE_CHARACTERS:
                 raise UsageError(f"{path}, line {number}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+            if line.lstrip().startswith("[") or line.strip() == "{":
+                raise UsageError(f"{path}, line {number}: the file must be JSON Lines, with one whole row on each line")
             if line.strip():
                 yield number, line

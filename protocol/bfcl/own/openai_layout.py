@@ -12,6 +12,16 @@ from protocol.bfcl.single_turn import MatchedRow, NoCallRow, family_of, only_acc
 from protocol.bfcl.task import Call, Task
 from protocol.bfcl.tools import Function
 
+_VALUE_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "float": (int, float),
+    "boolean": (bool,),
+    "array": (list,),
+    "tuple": (list,),
+    "dict": (dict,),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExpectedRow(MatchedRow):
@@ -95,8 +105,7 @@ def _call(item: Any, field: str, functions: Sequence[Function]) -> Call:
 
 def _check_type(value: Any, schema: Mapping[str, Any], field: str) -> None:
     """The checker would hold a team to a mistyped answer, and so fail one that follows the schema."""
-    kinds = {"string": [str], "integer": [int], "float": [int, float], "boolean": [bool], "dict": [dict]}
-    allowed = [list] if "items" in schema else kinds.get(schema["type"])
+    allowed = _VALUE_TYPES.get(schema["type"])
     if value is not None and allowed and type(value) not in allowed:
         raise BadField(field, f"is {value!r}, which is not of the type that the schema declares")
     for number, item in enumerate(value if isinstance(value, list) and "items" in schema else ()):
