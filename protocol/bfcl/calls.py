@@ -52,7 +52,7 @@ def read_text(reply: Reply, task: Task) -> Answer:
     broken = any(candidate.value is None for candidate in found)
     for candidate in sorted(found, key=lambda candidate: not candidate.fenced):
         is_list = candidate.is_list
-        items = candidate.value if is_list else [candidate.value]
+        items = candidate.value if isinstance(candidate.value, list) else [candidate.value]
         if not all(isinstance(item, dict) for item in items):
             continue
         calls = [_canonical(item) for item in items]
