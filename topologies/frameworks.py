@@ -3,19 +3,32 @@
 import asyncio
 import contextvars
 from collections.abc import Coroutine
+from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, ClassVar
 
 from protocol.errors import UsageError
 from protocol.team import Session, Turn
+from topologies.base import ShippedTeam
 
 
-def require_extra(extra: str, module: str) -> None:
-    if find_spec(module) is None:
-        raise UsageError(
-            f"this team needs the {extra} extra: run `uv sync --inexact --extra {extra}` in the repository, "
-            f"or `pip install 'teamtune[{extra}]'`"
-        )
+class FrameworkTeam(ShippedTeam):
+    """A team whose framework is an extra: missed when the team is built, and imported only when it is to run."""
+
+    package: ClassVar[str]  # The framework's top-level package.
+    adapter: ClassVar[str]  # Our module that imports it.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if find_spec(self.package) is None:
+            extra = self.framework.replace("_", "-")
+            raise UsageError(
+                f"this team needs the {extra} extra: run `uv sync --inexact --extra {extra}` in the repository, "
+                f"or `pip install '.[{extra}]'`"
+            )
+
+    def prepare(self) -> None:
+        import_module(self.adapter)
 
 
 class Relay:

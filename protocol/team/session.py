@@ -49,6 +49,7 @@ class Turn:
             "output": self.output,
             "reasoning": self.reply.reasoning,
             "finish_reason": self.reply.finish_reason,
+            "lowered_cap": self.reply.lowered_cap,
             "prompt_tokens": self.reply.prompt_tokens,
             "completion_tokens": self.reply.completion_tokens,
         }

@@ -105,6 +105,17 @@ async def test_endless_delegation_is_named_as_the_cause(play, team_named, team):
     assert (rollout.verdict.cause, len(sent)) == ("turn_cap", 7)
 
 
+@pytest.mark.parametrize("team", STARS)
+async def test_a_manager_who_stops_without_a_list_submits_the_callers(play, team):
+    rollout, _ = await play(team, in_turn(delegation(team, "caller"), RIGHT, "caller_worker is right.\nTERMINATE"))
+    assert (rollout.score, rollout.answer.details) == (1, {"answered_by": "caller_worker", "termination": "stop_word"})
+
+
+async def test_a_chat_manager_who_only_muses_is_stopped_before_the_cap(play):
+    rollout, sent = await play("centralized_autogen", lambda request: "Hm.")
+    assert (rollout.answer.details["termination"], len(sent)) == ("no_answer", 11)
+
+
 async def test_every_delegation_of_one_reply_is_carried_out(play):
     rollout, _ = await play("centralized", in_turn(delegation("centralized", "caller", "inspector"), "a", "a", RIGHT))
     assert speakers(rollout) == "manager inspector caller manager"

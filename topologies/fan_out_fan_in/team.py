@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 from protocol.concurrency import together
 from protocol.models.chat import assistant, user
 from protocol.team import Agent, Answer, Session, Task, TeamGraph, Turn
 from topologies.base import MAX_SIZE
-from topologies.langgraph_team import START, LangGraphTeam, State
+from topologies.langgraph_team import LangGraphTeam, State
 from topologies.layouts import paragraphs, quoted_reply, request_block, schema_block, team_task
 from topologies.replies import field_holder
+from topologies.wiring import chain
 
 COORDINATOR = "coordinator"
 PLAN_REQUEST = "Do not answer yet. Split the work into subtasks that complement each other, one for each worker."
@@ -44,10 +44,7 @@ class FanOutFanIn(LangGraphTeam):
         return self.size + 1
 
     def wire(self, flow: Any) -> None:
-        steps = {"decompose": _decompose, "solve_subtasks": _solve_subtasks, "synthesize": _synthesize}
-        for earlier, name in pairwise([START, *steps]):
-            flow.add_node(name, steps[name])
-            flow.add_edge(earlier, name)
+        chain(flow, {"decompose": _decompose, "solve_subtasks": _solve_subtasks, "synthesize": _synthesize})
 
     def conclude(self, turns: list[Turn], task: Task) -> Answer:
         plans = [turn for turn in turns[:-1] if turn.agent == COORDINATOR]

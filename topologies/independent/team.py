@@ -6,7 +6,8 @@ from typing import Any
 
 from protocol.concurrency import together
 from protocol.team import Agent, Answer, Task, TeamGraph, Turn, vote
-from topologies.langgraph_team import START, LangGraphTeam, State
+from topologies.langgraph_team import LangGraphTeam, State
+from topologies.wiring import chain
 
 
 @dataclass
@@ -26,8 +27,7 @@ class Independent(LangGraphTeam):
         )
 
     def wire(self, flow: Any) -> None:
-        flow.add_node("replicas", self._answer)
-        flow.add_edge(START, "replicas")
+        chain(flow, {"replicas": self._answer})
 
     def conclude(self, turns: list[Turn], task: Task) -> Answer:
         return vote({turn.agent: turn.answer for turn in turns}, task)

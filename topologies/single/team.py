@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from protocol.team import Agent, Answer, Task, TeamGraph, Turn
-from topologies.langgraph_team import START, LangGraphTeam, State
+from topologies.langgraph_team import LangGraphTeam, State
+from topologies.wiring import chain
 
 
 @dataclass
@@ -23,8 +24,7 @@ class Single(LangGraphTeam):
         return TeamGraph((solver,), summary="One agent answers with native tool calls in a single reply.")
 
     def wire(self, flow: Any) -> None:
-        flow.add_node("solver", self._solve)
-        flow.add_edge(START, "solver")
+        chain(flow, {"solver": self._solve})
 
     def conclude(self, turns: list[Turn], task: Task) -> Answer:
         return turns[0].answer

@@ -20,7 +20,7 @@ from autogen_core.models import (
 
 from protocol.models.chat import Message, assistant, user
 from protocol.team import Session, Turn
-from topologies.centralized.roles import MANAGER, WORKERS, Star
+from topologies.centralized.roles import MANAGER, WORKERS, Star, says_stop
 from topologies.frameworks import Relay
 from topologies.layouts import paragraphs, quoted_reply
 
@@ -87,11 +87,13 @@ class Chat:
 
     def _delegates(self, turn: Turn) -> bool:
         named = _named(turn.text, self._workers)
-        if turn.answer.calls:  # Crediting a worker who has spoken is no new job.
+        if turn.answer.calls or says_stop(turn):  # Crediting a worker who has spoken is no new job.
             return bool(self._unheard(named))
         if self._session.task.may_abstain:  # Prose that is addressed to nobody, or ends in [], makes no call.
             return bool(self._unheard(named) if "[]" in turn.text else named)
-        return bool(turn.text and self._workers)
+        # Messages that are addressed to nobody are passed on, but no more of them than there are workers.
+        unaddressed = sum(said.agent == MANAGER and not _named(said.text, self._workers) for said in self.turns)
+        return bool(named or (turn.text and unaddressed <= len(self._workers)))
 
     def _was_idle(self) -> bool:
         """Whether the manager has had to be reminded before."""

@@ -1,26 +1,19 @@
 """A manager and workers in an AutoGen selector group chat."""
 
-from importlib import import_module
-
 from protocol.team import Answer, Session, Task, Turn
 from topologies.centralized.roles import WORKER_DUTIES, WORKERS, Star, final_answer
-from topologies.frameworks import require_extra
+from topologies.frameworks import FrameworkTeam
 
 
-class CentralizedChat(Star):
+class CentralizedChat(Star, FrameworkTeam):
     framework = "autogen"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_extra("autogen", "autogen_agentchat")
+    package = "autogen_agentchat"
+    adapter = "topologies.centralized.autogen.chat"
 
     @property
     def delegation_note(self) -> str:
         roster = (f"- {name} {WORKER_DUTIES[name]}" for name in WORKERS[self.size])
         return "\n".join(["To give a worker a job, address it by its full name, one worker in a message.", *roster])
-
-    def prepare(self) -> None:
-        import_module("topologies.centralized.autogen.chat")
 
     async def solve(self, task: Task, session: Session) -> tuple[Answer, list[Turn]]:
         from topologies.centralized.autogen.chat import Chat

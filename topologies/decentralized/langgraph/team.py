@@ -1,22 +1,21 @@
 """Peers who debate in rounds and then vote, on LangGraph."""
 
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 from protocol.concurrency import together
 from protocol.models.chat import Message, assistant, user
 from protocol.team import Answer, Task, Turn
 from topologies.decentralized.debate import Debate, final_answer, peers_message
-from topologies.langgraph_team import START, LangGraphTeam, State
+from topologies.langgraph_team import LangGraphTeam, State
 from topologies.layouts import team_task
+from topologies.wiring import chain
 
 
 class Decentralized(Debate, LangGraphTeam):
     def wire(self, flow: Any) -> None:
-        for earlier, name in pairwise([START, *(f"round_{number}" for number in range(1, self.rounds + 1))]):
-            flow.add_node(name, partial(self._debate, name))
-            flow.add_edge(earlier, name)
+        names = [f"round_{number}" for number in range(1, self.rounds + 1)]
+        chain(flow, {name: partial(self._debate, name) for name in names})
 
     def conclude(self, turns: list[Turn], task: Task) -> Answer:
         return final_answer(turns, task)

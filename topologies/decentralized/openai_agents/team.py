@@ -1,23 +1,16 @@
 """Peers who debate in rounds and then vote, each turn a run of the OpenAI Agents SDK."""
 
-from importlib import import_module
-
 from protocol.concurrency import together
 from protocol.team import Answer, Session, Task, Turn
 from topologies.decentralized.debate import Debate, final_answer, peers_message
-from topologies.frameworks import require_extra
+from topologies.frameworks import FrameworkTeam
 from topologies.layouts import paragraphs, quoted_reply, spoken, team_task
 
 
-class DecentralizedAgents(Debate):
+class DecentralizedAgents(Debate, FrameworkTeam):
     framework = "openai_agents"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_extra("openai-agents", "agents")
-
-    def prepare(self) -> None:
-        import_module("topologies.decentralized.openai_agents.peer")
+    package = "agents"
+    adapter = "topologies.decentralized.openai_agents.peer"
 
     async def solve(self, task: Task, session: Session) -> tuple[Answer, list[Turn]]:
         from topologies.decentralized.openai_agents.peer import run_peer

@@ -1,19 +1,17 @@
 """A pipeline of stages, on LangGraph."""
 
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 from protocol.team import Answer, Task, Turn
-from topologies.langgraph_team import START, LangGraphTeam, State
+from topologies.langgraph_team import LangGraphTeam, State
 from topologies.sequential.stages import Pipeline, final_answer, stage_message
+from topologies.wiring import chain
 
 
 class Sequential(Pipeline, LangGraphTeam):
     def wire(self, flow: Any) -> None:
-        for earlier, stage in pairwise([START, *self.graph.roles]):
-            flow.add_node(stage, partial(self._run_stage, stage))
-            flow.add_edge(earlier, stage)
+        chain(flow, {stage: partial(self._run_stage, stage) for stage in self.graph.roles})
 
     def conclude(self, turns: list[Turn], task: Task) -> Answer:
         return final_answer(turns, task)
