@@ -74,6 +74,7 @@ class Endpoint:
         self, method: str, url: URL, payload: bytes | None, seconds: float
     ) -> tuple[aiohttp.ClientResponse, bytes]:
         loop, answers_before = asyncio.get_running_loop(), self._answers
+        timer: asyncio.TimerHandle
 
         def expire() -> None:
             # While the server answers others, the request may just be queued: until it has long been overtaken.

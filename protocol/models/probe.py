@@ -5,7 +5,6 @@ import logging
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, TypeVar
 
 import orjson
@@ -42,28 +41,23 @@ class _Card:
 
 async def probe(endpoint: Endpoint, model: Model) -> int | None:
     """Check the endpoint in one round trip, and return the window that it reports. Raises Outage."""
-    failures: list[tuple[Failure, list[_Card]]] = []
+    messages = []
     for path in endpoint.spellings:
         endpoint.use_path(path)
         listing = asyncio.create_task(_cards(endpoint, model))
         slow = asyncio.get_running_loop().call_later(_PATIENCE_SECONDS, log.info, "waiting for %s", endpoint)
         try:
-            reply = await _patiently(lambda: ask_ready(endpoint, model), model)
-        except Failure as failure:
-            failures.append((failure, await listing if failure.kind is Kind.REFUSED else []))
-            if failure.status not in (404, 405) or failures[-1][1]:
-                break
-        else:
-            _warn_of_odd_reply(reply, endpoint, model)
+            _warn_of_odd_reply(await _patiently(lambda: ask_ready(endpoint, model), model), endpoint, model)
             return await _window(await listing, endpoint, model)
+        except Failure as failure:
+            served = [card.id for card in await listing] if failure.kind is Kind.REFUSED else []
+            messages.append(f"{endpoint} {failure.description}\n{advice(failure, model, served)}")
+            if served or failure.status not in (404, 405):  # The path is right, so another spelling will not help.
+                raise Outage(messages[-1]) from None
         finally:
             slow.cancel()
             listing.cancel()
-    else:
-        endpoint.use_path(endpoint.spellings[0])
-        del failures[1:]
-    last, cards = failures[-1]
-    raise Outage(f"{endpoint} {last.description}\n{advice(last, model, [card.id for card in cards])}")
+    raise Outage(messages[0])
 
 
 async def ask_ready(endpoint: Endpoint, model: Model) -> Reply:
@@ -83,14 +77,15 @@ def backoff(model: Model, tries: int, retry_after: float = 0.0) -> float:
 
 
 async def _patiently(attempt: Callable[[], Awaitable[T]], model: Model, most: int | None = None) -> T:
-    for tries in count(1):
+    tries = 0
+    while True:
+        tries += 1
         try:
             return await attempt()
         except Failure as failure:
             if not failure.passes or tries > min(model.retries, _MOST_RETRIES.get(failure.kind, most or tries)):
                 raise
             await asyncio.sleep(backoff(model, tries, failure.retry_after))
-    raise AssertionError("count() does not end")
 
 
 async def _optional(endpoint: Endpoint, route: str, model: Model) -> dict[str, Any]:
