@@ -1,0 +1,1 @@
+"""The search benchmark: methods against a simulated model on random landscapes, over real HTTP."""
