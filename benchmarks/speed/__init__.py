@@ -1,0 +1,1 @@
+"""TeamTune's speed, measured through its real commands against a scripted server."""
