@@ -63,7 +63,8 @@ async def test_a_cancelled_row_asks_nothing_more(serve, team_named, name, caplog
     loop = asyncio.get_running_loop()
 
     async def script(request):
-        loop.call_soon_threadsafe(running.cancel) if len(server.received) == 1 else None
+        if len(server.received) == 1:
+            loop.call_soon_threadsafe(running.cancel)
         await asyncio.sleep(0.05)
         return "caller_worker, go on."
 

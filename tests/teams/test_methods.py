@@ -14,6 +14,8 @@ TEAMS = ("sequential_crewai", "centralized_autogen", "decentralized_openai_agent
 SMALL = {
     "hivemind": "coalition_batch=1 gate_batch=2 max_cycles=1",
     "mapro": "candidates=2 rounds=1 scoring_rows=1 feedback_rows=1",
+    "maspo": "beam_width=1 offspring=1 minibatch=1 min_rows=1 max_depth=1",
+    "maspob": "variants=2 pull_rows=1 epochs=2",
     "mipro": "candidates=2 trials=2",
     "tavo": "train_batch=2 rounds=1",
 }
