@@ -198,5 +198,5 @@ def _outcome(job: Job) -> dict[str, Any]:
     return read_document(job.folder.optimization) | {
         "elapsed_seconds": None,
         "curve": read_document(job.folder.curve),
-        "requests": {record["key"] for record in read_journal(job.folder.replies) if "key" in record},
+        "requests": {record["key"] for record in read_journal(job.folder.replies)},
     }

@@ -100,18 +100,14 @@ def test_a_48_job_grid_under_joblib_survives_being_killed(serve, tmp_path):
             time.sleep(0.05)
         os.killpg(grid.pid, signal.SIGKILL)
     assert len(results(tmp_path)) < 48
-    stored = {
-        record["key"] for path in tmp_path.rglob("replies.jsonl") for record in read_journal(path) if "key" in record
-    }
+    stored = {record["key"] for path in tmp_path.rglob("replies.jsonl") for record in read_journal(path)}
     time.sleep(0.2)  # For requests that were still in the server's socket.
     before = len(server.received)
 
     done = run_module(RUN, *arguments, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert Counter(result["status"] for result in results(tmp_path)) == {"complete": 48}
-    needed = {
-        record["key"] for path in tmp_path.rglob("replies.jsonl") for record in read_journal(path) if "key" in record
-    }
+    needed = {record["key"] for path in tmp_path.rglob("replies.jsonl") for record in read_journal(path)}
     assert len(server.received) - before == len(needed - stored)
     assert "hunter2" not in done.stderr + done.stdout
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]

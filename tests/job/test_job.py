@@ -143,7 +143,7 @@ def test_jobs_that_share_a_cache_pay_for_their_baseline_once(serve, tmp_path):
     other = job_for(server, tmp_path / "other", method=Identity(), evaluation_cache=tmp_path / "cache")
     other.run()
     assert not server.received
-    assert sum("reply" in record for record in read_journal(other.folder.replies)) == 16
+    assert len(list(read_journal(other.folder.replies))) == 16
     assert json.loads(other.folder.result.read_text())["status"] == "complete"
 
 
