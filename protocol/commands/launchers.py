@@ -30,6 +30,7 @@ from protocol.errors import TeamTuneError, UsageError, unknown
 from protocol.job.folder import JobFolder
 from protocol.job.summary import describe_gain
 from protocol.resources import CONFIGS
+from protocol.tracing import traced_by_environment
 
 _ENDPOINTS_VARIABLE = "TEAMTUNE_GRID_ENDPOINTS"
 _PARENT_POLL_SECONDS = 0.2
@@ -96,7 +97,7 @@ class _Task:
         for holder, key in _endpoint_settings(config):
             holder[key] = endpoints[holder[key]]
         start_logging(config["log_level"], quiet=config["quiet"])
-        with redirect_stdout(sys.stderr):
+        with traced_by_environment(), redirect_stdout(sys.stderr):
             _run_job(config, progress=False)
 
     def _exit_with_parent(self) -> None:
