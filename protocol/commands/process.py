@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from protocol.errors import TeamTuneError, unknown
 from protocol.models.secrets import redact
+from protocol.tracing import traced_by_environment
 
 LOG_LEVELS = ("debug", "info", "warning", "error")
 
@@ -27,7 +28,8 @@ def run_command(main: Callable[[], int]) -> NoReturn:
     _stop_gently_on_signals()
     _allow_many_sockets()
     try:
-        status = main()
+        with traced_by_environment():
+            status = main()
     except (TeamTuneError, OSError) as error:
         full = isinstance(error, OSError) and error.errno in _NO_SPACE
         hint = "\nMake room on the disk; the same command resumes." if full else ""
