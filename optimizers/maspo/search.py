@@ -60,7 +60,8 @@ class Search:
 
     async def step(self, role: str) -> bool:
         """Expand each node that the budget allows. False if it allows none."""
-        beam, left, batches = self.beams[role], self.objective.budget.remaining, []
+        beam, left = self.beams[role], self.objective.budget.remaining
+        batches: list[list[Row]] = []
         runs = 1 + self.knobs.offspring
         while len(batches) < len(beam.nodes) and (size := min(self.most_rows, left // runs)) >= self.fewest_rows:
             batches.append(self._minibatch(role, size))

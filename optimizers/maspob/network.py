@@ -81,7 +81,7 @@ class Network:
         return encoded, backward
 
     def _attend(self, batch: Batch, encoded: Array, mask: Callable[[Array], Any]) -> tuple[Array, "Backward"]:
-        count, roles = batch.nodes.shape
+        count, roles = len(batch.nodes), len(batch.nodes[0])
         sources = self._linear("source", encoded)
         shares, back_shares = self._shares(batch, self._linear("reader", encoded), sources)
         kept = mask(shares)
