@@ -34,6 +34,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--topology", default="sequential")
     parser.add_argument("--rounds", type=int, default=9, help="2 or more")
+    parser.add_argument("--off-only", action="store_true", help="leave out the runs with tracing on")
     flags = parser.parse_args()
     # The job has a process to itself, so the CPU of the model and of the collector is not counted.
     with (
@@ -43,7 +44,7 @@ def main() -> None:
     ):
         on = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
         modes = {"absent": None, "off": {}, "on": on, "content": on | {CAPTURE: "SPAN_ONLY"}}
-        names = list(modes)
+        names = ["absent", "off"] if flags.off_only else list(modes)
         seconds: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
         traces: dict[str, Counter[bytes]] = {}
         for round_ in range(flags.rounds + 1):
