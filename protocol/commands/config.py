@@ -4,14 +4,17 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_dir
+from hydra._internal.config_loader_impl import ConfigLoaderImpl  # Its rules for values have no public name.
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import QuotedString
+from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from protocol.commands.flags import quoted
@@ -33,12 +36,14 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Con
     """The resolved settings, with the name chosen in each group under `choices`."""
     if config_dir and not config_dir.is_dir():
         raise UsageError(f"--config-dir {config_dir} is not a folder")
-    with readable_errors(), initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        search = [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"] if config_dir else []
-        composed = compose("job", [*search, *_spelled_out(overrides, config_dir)], return_hydra_config=True)
-        choices = {group: composed.hydra.runtime.choices.get(group) for group in GROUPS}
-        own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-        config: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    with readable_errors():
+        parsed = _parse(_spelled_out(overrides, config_dir))
+        values = [override for override in parsed if not _selects_a_file(override, config_dir)]
+        selections = tuple(override.input_line or "" for override in parsed if override not in values)
+        # The user's own files may be edited between two calls, as in a notebook.
+        composed, choices = _compose(selections, config_dir) if config_dir else deepcopy(_compose_shipped(selections))
+        ConfigLoaderImpl._apply_overrides_to_config(values, composed)
+        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     return {**config, "choices": choices, "config_dir": config_dir, "overrides": list(overrides)}
 
 
@@ -51,11 +56,35 @@ def readable_errors() -> Iterator[None]:
         raise UsageError(f"bad setting: {first_line} (--help lists the flags)") from None
 
 
+def _compose(selections: tuple[str, ...], config_dir: Path | None = None) -> tuple[DictConfig, dict[str, str | None]]:
+    """The selected files, merged. This is the slow step, so the jobs of a grid that differ only in values share it."""
+    search = [f"hydra.searchpath=[{quoted(f'file://{config_dir.resolve()}')}]"] if config_dir else []
+    with initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        composed = compose("job", [*search, *selections], return_hydra_config=True)
+    own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    OmegaConf.set_struct(own, True)
+    return own, {group: composed.hydra.runtime.choices.get(group) for group in GROUPS}
+
+
+_compose_shipped = cache(_compose)
+
+
+def _parse(overrides: Sequence[str]) -> list[Override]:
+    return OverridesParser.create().parse_overrides(list(overrides))
+
+
+def _selects_a_file(override: Override, config_dir: Path | None) -> bool:
+    """Or else it sets a value, which Hydra does after it has merged the files."""
+    key = override.key_or_group
+    names_a_group = any((folder / key).is_dir() for folder in (CONFIGS, config_dir) if folder)
+    return override.is_hydra_override() or (names_a_group and not isinstance(override.value(), dict))
+
+
 def _spelled_out(overrides: Sequence[str], config_dir: Path | None) -> list[str]:
     """Resolves compound topology keys, frameworks, served model ids and dataset names into plain overrides."""
     chosen: dict[str, str] = {}
     others = []
-    for line, override in zip(overrides, OverridesParser.create().parse_overrides(list(overrides)), strict=True):
+    for line, override in zip(overrides, _parse(overrides), strict=True):
         key = override.key_or_group
         if key == "dataset" and (override.is_choice_sweep() or isinstance(override.value(), list)):
             names: Any = override.sweep_iterator() if override.is_choice_sweep() else override.value()
