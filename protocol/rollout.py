@@ -1,6 +1,7 @@
 """One team on one row, scored. The protocol, the runners and the panels all come through here."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -68,8 +69,13 @@ class Runner:
     sampling: Sampling
     seed: int
     usage: Usage
+    _turnstile: asyncio.Lock = field(default_factory=asyncio.Lock, init=False, repr=False, compare=False)
 
     async def rollout(self, trial: Trial) -> Rollout:
+        # One rollout starts at a time, so the first requests are on their way while later ones are being made.
+        # Started together, a batch would move in step, and our work would add to the server's instead of overlapping.
+        async with self._turnstile:
+            await asyncio.sleep(0)
         transcript: list[Turn] = []
         number = self.client.watch.begin_row()
         answer, verdict = await trial.row.play(partial(self.step, trial, transcript))
