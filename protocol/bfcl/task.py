@@ -1,10 +1,10 @@
 """What a team is shown of a row, and what it hands back. Gold answers are in neither."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import orjson
 
@@ -43,6 +43,13 @@ class Task:
     step: int = 0  # Counts a multi-turn row's requests for calls, across its turns.
     turn: int = 0  # The user turn of a multi-turn row, from 0.
     round: int = 0  # The request for calls within that turn, from 0.
+
+    def followed_by(self, **changes: Any) -> Self:
+        """A later step's task. While the functions stay the same, their dozens of conversions are not made again."""
+        later = replace(self, **changes)
+        if later.functions is self.functions:
+            vars(later).update({key: value for key, value in vars(self).items() if key in ("tools", "schema_text")})
+        return later
 
     @cached_property
     def request_text(self) -> str:

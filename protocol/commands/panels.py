@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -50,6 +51,7 @@ def _panels(arguments: argparse.Namespace, names: list[str], overrides: list[str
     if (out := arguments.out) is None:
         raise UsageError("say where the results go: --out DIR")
     panels = {label_of(source): source_rows(source)[: arguments.limit] for source in sources}
+    gc.freeze()  # The rows live to the end, and the collector would walk them again and again.
     if arguments.control:
         title = f"the {arguments.control} control, which qualifies the scorer and involves no model"
         tallies = asyncio.run(evaluate_control(arguments.control, panels, out))

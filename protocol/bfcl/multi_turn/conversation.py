@@ -1,7 +1,7 @@
 """Plays a multi-turn row: the team decides each step's calls, and the backends answer them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
@@ -38,7 +38,8 @@ class Conversation:
         offered = tuple(function for function in self._task.functions if function["name"] not in withheld)
         trajectory = []
         for number, turn in enumerate(turns):
-            offered += turn.revealed
+            if turn.revealed:
+                offered += turn.revealed
             self._history += turn.messages
             steps = await self._take_turn(number, offered)
             revealed = [function["name"] for function in turn.revealed]
@@ -55,8 +56,8 @@ class Conversation:
     async def _take_turn(self, turn: int, offered: tuple[Function, ...]) -> list[dict[str, Any]]:
         steps: list[dict[str, Any]] = []
         for round_ in range(MAX_STEPS):
-            task = replace(
-                self._task, messages=tuple(self._history), functions=offered, step=self._steps, turn=turn, round=round_
+            task = self._task = self._task.followed_by(
+                messages=tuple(self._history), functions=offered, step=self._steps, turn=turn, round=round_
             )
             self._steps += 1
             steps.append(self._act(await self._solve(task), task))
