@@ -13,7 +13,7 @@ import numpy as np
 from protocol.errors import UsageError
 from protocol.files import read_document
 from protocol.hashing import digest
-from protocol.identity import differences
+from protocol.identity import WARNINGS_FILE, differences
 from protocol.job.folder import JobFolder
 from protocol.study.intervals import Gains
 
@@ -37,6 +37,11 @@ class FinishedJob:
     @property
     def test(self) -> dict[str, Any]:
         return dict(self.result["test"])
+
+    @property
+    def server_warnings(self) -> list[str]:
+        path = self.folder.path / WARNINGS_FILE
+        return path.read_text(encoding="utf-8").splitlines() if path.exists() else []
 
     @property
     def rollouts(self) -> int:

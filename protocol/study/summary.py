@@ -87,6 +87,7 @@ def _seed_record(job: FinishedJob) -> Record:
         "fallback_reason": job.result["selection"]["fallback_reason"],
         "stop_reason": search["stop_reason"],
         "all_proposals_rejected": search["proposals"]["all_rejected"],
+        "server_warnings": job.server_warnings,
         "rollouts": job.rollouts,
         "tokens": job.tokens,
         "requests_without_token_counts": sum(c["requests_without_token_counts"] for c in search["usage"].values()),

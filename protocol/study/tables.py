@@ -117,6 +117,8 @@ def notes(summary: Record) -> list[str]:
     for cell in summary["cells"]:
         name = f"{cell['method_label']} on {cell['setting_label']}"
         found += [f"{name}: {problem}" for problem in cell["problems"]]
+        warnings = dict.fromkeys(warning for seed in cell["per_seed"] for warning in seed["server_warnings"])
+        found += [f"{name} was scored under a warning. {warning}" for warning in warnings]
         if blind := sum(seed["all_proposals_rejected"] for seed in cell["per_seed"]):
             found.append(f"{name}: every proposal was rejected in {blind} of {cell['n_seeds']} seeds")
         if starved := sum(seed["stop_reason"] == "budget_too_small" for seed in cell["per_seed"]):

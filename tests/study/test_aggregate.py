@@ -97,6 +97,12 @@ def test_a_copied_or_damaged_job_is_named_and_never_counted(root, tmp_path):
         load_study([tmp_path / "a" / "prompts"])
 
 
+def test_a_warning_about_the_server_stays_with_the_number(serve, tmp_path):
+    server = serve(lambda request: '<tool_call>{"name": "f", "arguments": {}}</tool_call>')
+    Job(method=Identity(), team=Single(), model=server.model(), dataset=small_dataset(), out=tmp_path).run()
+    assert "tool calls came back as text" in render(summarize(load_study([tmp_path])), "text", ["cells"])
+
+
 def test_holm_corrects_within_the_chosen_family(root):
     def adjusted(family):
         cells = summarize(load_study([root]), family=family)["cells"]
