@@ -108,6 +108,7 @@ class MethodContract:
             assert _optimize(job) == unbroken[topology], f"resuming changed the result on {topology}"
             assert len(server.received) == requests - requests // 2, "a finished request was sent again"
 
+    @pytest.mark.asyncio
     async def test_is_never_over_budget(self, topology: str, server: ScriptedServer) -> None:
         budgets = [1, 2, 3, 5, 9, 17, 56, 105, 106, 217, 599, 600] if THOROUGH else [1, 5, 17]
         store = ReplyStore()
