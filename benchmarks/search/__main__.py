@@ -33,8 +33,8 @@ class LandscapeSet:
 
 
 SETS = {
-    "tuning": LandscapeSet(range(60)),
-    "tuning_barren": LandscapeSet(range(300, 312), barren=True),
+    "tuning": LandscapeSet(range(600)),
+    "tuning_barren": LandscapeSet(range(900, 1200), barren=True),
     "report": LandscapeSet(range(3000, 3030)),
     "report_barren": LandscapeSet(range(6000, 6006), barren=True),
 }

@@ -105,8 +105,7 @@ class Landscape:
 
     def _read(self, system: str) -> Reading:
         rules = [rule for rule in RULES if rule in system]
-        # An example is a quoted request followed by its function's name, in whatever layout.
-        examples = [row for row, rest in self.rows.quoted_in(system) if first_function(row) in rest]
+        examples = [row for row, _ in self.rows.quoted_in(system)]  # In whatever layout, with calls or with prose.
         harm = dict.fromkeys(_CATEGORIES, self.length_harm * max(0, len(system) - 1200) / 1000)
         for text, worst in [*((rule, 0.2) for rule in rules), *((row.id, 0.1) for row in examples)]:
             rng = Random(f"{self.seed} harm {text}")
