@@ -1,0 +1,14 @@
+_target_: optimizers.triage.Triage
+survey_share: 0.35
+round_rollouts: 70
+groups: 3
+rules: 2
+examples: 3
+most_examples: 6
+cases: 4
+temperature: 0.8
+by_cause: true
+blame: true
+race: true
+check_regressions: true
+patience: 6
