@@ -25,7 +25,7 @@ from hydra.types import HydraContext
 from protocol.commands.build import build_job
 from protocol.commands.config import Config, options, readable_errors
 from protocol.commands.flags import quoted
-from protocol.commands.process import start_logging
+from protocol.commands.process import collect_garbage_rarely, start_logging
 from protocol.errors import TeamTuneError, UsageError, unknown
 from protocol.job.folder import JobFolder
 from protocol.job.summary import describe_gain
@@ -92,6 +92,7 @@ class _Task:
     def __call__(self, chosen: Any) -> None:
         if self.parent not in (None, os.getpid()) and not any(t.name == "parent" for t in threading.enumerate()):
             threading.Thread(target=self._exit_with_parent, name="parent", daemon=True).start()
+        collect_garbage_rarely()
         config = deepcopy(self.configs[chosen.job])
         endpoints = orjson.loads(os.environ[_ENDPOINTS_VARIABLE])
         for holder, key in _endpoint_settings(config):

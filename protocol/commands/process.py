@@ -1,6 +1,7 @@
 """What every command does as a process: logging, signals and exit statuses."""
 
 import errno
+import gc
 import logging
 import signal
 import sys
@@ -16,6 +17,9 @@ LOG_LEVELS = ("debug", "info", "warning", "error")
 
 _NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _OPEN_FILES = 10_240  # Each request in flight holds a socket, and the usual limit is 256 or 1,024.
+# At Python's 700 new objects, the collector walks the imports and the rows in flight over and over, and finds
+# next to nothing: it took over a third of a job's CPU.
+_COLLECTOR_THRESHOLDS = (500_000, 2, 4)
 
 
 class _RedactingFormatter(logging.Formatter):
@@ -27,6 +31,7 @@ def run_command(main: Callable[[], int]) -> NoReturn:
     """Exit with `main`'s status; with 2 and one message if it fails, and with 130 if it is stopped."""
     _stop_gently_on_signals()
     _allow_many_sockets()
+    collect_garbage_rarely()
     try:
         with traced_by_environment():
             status = main()
@@ -38,7 +43,12 @@ def run_command(main: Callable[[], int]) -> NoReturn:
     except KeyboardInterrupt:
         print("stopped; every reply is kept, and the same command resumes", file=sys.stderr)
         status = 130
+    gc.freeze()  # Or the interpreter would spend half a second on freeing what the system takes back at once.
     sys.exit(status)
+
+
+def collect_garbage_rarely() -> None:
+    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
 
 
 def start_logging(level: str, *, quiet: bool = False) -> None:

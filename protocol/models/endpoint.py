@@ -81,7 +81,7 @@ class Endpoint:
             nonlocal timer
             quiet = loop.time() - self._answered_at
             if quiet < seconds and 0 < self._answers - answers_before <= 2 * self._model.concurrency:
-                timer = loop.call_later(seconds - quiet, expire)
+                timer = loop.call_later(seconds - quiet, expire)  # noqa: F821 - deleted only once it is cancelled
             else:
                 limit.reschedule(loop.time())
 
@@ -101,6 +101,7 @@ class Endpoint:
             raise Failure(Kind.PASSING, f"broke off: {self._reason(error)}") from None
         finally:
             timer.cancel()
+            del expire  # It refers to itself, and would keep the request's task and all its context alive.
 
     def _open(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
