@@ -97,7 +97,7 @@ def _chain(bench: Bench, method: str, team: str) -> Run:
 
 
 def _unused_follow_ups(result: dict[str, Any]) -> int:
-    ours, theirs = REQUESTS_PER_ROW[result["cell"]["team"]]
+    ours, theirs = REQUESTS_PER_ROW[result["cell"]["topology"]]
     return _asked(_team_usage(result)) * (theirs - ours) // ours
 
 

@@ -58,6 +58,8 @@ def _to_a_method(brief: str, draw: int) -> str:
         return f"{OPEN}Follow guideline {draw}: {_prose(draw, 100)}{CLOSE}"
     if "Reply with one number" in brief:
         return f"0.{3 + draw % 7}"
+    if "the one letter A or B" in brief:
+        return "AB"[draw % 2]
     if "one JSON object" in brief:
         judgments = {key: {"rating": 1 + draw % 10, "evidence": _prose(draw, 10)} for key in _JUDGMENTS}
         findings = {key: [_prose(stable_seed(draw, key), 12)] for key in _FINDINGS}
