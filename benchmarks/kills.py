@@ -129,7 +129,7 @@ def _moments(result: dict[str, Any], number: int, chance: random.Random) -> list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument("--per-job", type=int, default=6, help="kills of one job")
+    parser.add_argument("--per-job", type=int, default=5, help="kills of one job")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     chance, methods = random.Random(arguments.seed), [name for name in options("method") if name != "identity"]
