@@ -15,7 +15,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from protocol.commands.flags import quoted
 from protocol.errors import UsageError, unknown
@@ -51,6 +51,8 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Con
 def readable_errors() -> Iterator[None]:
     try:
         yield
+    except MissingMandatoryValue as error:
+        raise UsageError(f"{error.full_key} has no value: add {error.full_key}=VALUE to the command") from None
     except (HydraException, OmegaConfBaseException) as error:
         first_line = str(error).strip().splitlines()[0]
         raise UsageError(f"bad setting: {first_line} (--help lists the flags)") from None
