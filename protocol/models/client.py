@@ -8,7 +8,7 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from protocol.errors import TeamTuneError
+from protocol.errors import TeamTuneError, UsageError
 from protocol.hashing import digest
 from protocol.models.chat import Exchange, Reply, Request
 from protocol.models.settings import Model
@@ -106,6 +106,12 @@ class ChatClient:
         await self._transport.probe()
         now = self._transport.window
         if (before := self._store.first_window(self._model_key, now)) and now:
+            if before != now and self._store.met_the_window():
+                # Old overflows for the seed prompts beside new answers for a candidate would be a false gain.
+                raise UsageError(
+                    f"the window of {self.model.label} was {before} tokens when this run began and is {now} now, and "
+                    "some stored replies did not fit it; restore the window or choose another output folder"
+                )
             self.watch.check_window(before, now)
         return self._transport
 

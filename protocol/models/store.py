@@ -50,6 +50,10 @@ class ReplyStore:
                 self._journal.append({"key": key, "reply": fields})
             self._replies[key] = reply
 
+    def met_the_window(self) -> bool:
+        """Whether a stored reply would be another if the server's window were."""
+        return any(reply.symptom in (Symptom.WINDOW, Symptom.CUT_PROMPT) for reply in self._replies.values())
+
     def knows_window(self, model_key: str) -> bool:
         return model_key in self._windows
 

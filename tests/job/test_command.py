@@ -76,6 +76,7 @@ def test_an_unreachable_endpoint_exits_2_and_names_the_setting(tmp_path):
         ("budget=1.5", "budget must be a whole number"),
         ("budgte=5", "budgte"),
         ("seed=0,1", "--multirun"),
+        ("model=vllm", "model.id has no value"),
         ("nonsense", "bad setting"),
         ("team_size=3", "team_size cannot be 3"),
         ("+method.speed=1", "speed"),

@@ -2,6 +2,7 @@ import json
 from dataclasses import dataclass, replace
 
 import pytest
+from aiohttp import web
 
 from optimizers.identity import Identity
 from protocol.bfcl.rows import Row
@@ -164,3 +165,12 @@ async def test_the_objective_refuses_a_test_row(serve):
         with pytest.raises(ValueError, match="neither a train nor a validation row"):
             await objective.run(objective.seed_bundle, dataset.rows("test")[:1])
         assert objective.budget.charged == 0
+
+
+def test_rows_that_overflowed_an_old_window_are_never_compared_with_rows_under_a_new_one(serve, tmp_path):
+    overflow = {"error": {"code": "context_length_exceeded"}}
+    job_for(serve(lambda request: web.json_response(overflow, status=400), window=512), tmp_path).run("optimize")
+    mended = serve(PlantedModel(), window=8192)
+    with pytest.raises(UsageError, match="was 512 tokens when this run began and is 8192 now"):
+        job_for(mended, tmp_path).run()
+    assert not mended.received
