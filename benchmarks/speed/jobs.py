@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.speed.bench import INSTANT, REQUESTS_PER_ROW, RUN, USUAL, Bench, Run, table
 from protocol.errors import TeamTuneError
-from protocol.files import read_document
+from protocol.files import read_document, read_journal
 from protocol.job.folder import JobFolder
 
 _ALLOWED_OVER_CHAIN = 1.3
@@ -25,7 +25,10 @@ def jobs(bench: Bench) -> str:
         run = bench.measure(f"jobs/{method}/{team}", job_command(method, team))
         result = read_document(run.folder / "job" / "result.json")
         baseline = USUAL.latency * baseline_requests(result)
-        chain = USUAL.latency * _chain(bench, method, team).steps
+        stepped = _chain(bench, method, team)
+        if differing_jobs(run, stepped):
+            raise TeamTuneError(f"{run.folder} and {stepped.folder} differ; if the code has changed, use --again")
+        chain = USUAL.latency * stepped.steps
         speedups.append(baseline / run.seconds)
         ratios.append((run.seconds - run.first_request) / chain)
         counts = (result["optimization"]["budget"]["charged"], f"{run.requests:,}")
@@ -50,7 +53,13 @@ def requests(bench: Bench, overrides: Sequence[str] = ()) -> str:
         raise TeamTuneError(f"reuse changed the results of {', '.join(differing)}")
     results = [read_document(folder.result) for folder in job_folders(reused)]
     baseline = unreused.task_requests + sum(map(_unused_follow_ups, results))
-    counts = {"Baseline": baseline, "`reuse=false`": unreused.task_requests, "Default": reused.task_requests}
+    keys = {record["key"] for folder in job_folders(reused) for record in read_journal(folder.replies)}
+    counts = {
+        "Baseline": baseline,
+        "Sent with `reuse=false`": unreused.task_requests,
+        "Sent by default": reused.task_requests,
+        "Distinct in the whole grid": len(keys) - reused.reflection_requests,
+    }
     rows = [[name, f"{count:,}", f"{count / baseline:.1%}"] for name, count in counts.items()]
     verdict = f"All {len(results)} jobs have the same results with and without reuse."
     return f"{table(['Grid', 'Task-model requests', 'Of the baseline'], rows)}\n\n{verdict}"

@@ -49,7 +49,7 @@ def cpu(bench: Bench) -> str:
     for team in bench.teams:
         command = [EVALUATE, "--topology", team, "--out", "out", "--panel", *_BASIC_PANELS]
         few = bench.measure(f"cpu/{team}/few", [*command, "--limit", 1])
-        run = bench.measure(f"cpu/{team}/all", command, Conditions(latency=0.2))
+        run = bench.measure(f"cpu/{team}/all", command, Conditions(latency=0.4))
         each = (run.cpu_seconds - few.cpu_seconds) / (run.requests - few.requests)
         rows.append([team, f"{run.requests:,}", run.most_in_flight, f"{1000 * each:.2f} ms"])
     return table(["Team", "Requests", "Most in flight", "CPU per request"], rows)
