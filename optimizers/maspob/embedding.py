@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from protocol.errors import UsageError
+from protocol.hub import hub_file
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -76,13 +77,6 @@ def _load(folder: str | None) -> tuple[Any, Any]:
 
 
 def _from_hub(name: str) -> str:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        # A file of a pinned commit that is in the cache is returned with no request.
-        return str(hf_hub_download(_REPOSITORY, name, revision=_REVISION))
-    except Exception as error:  # The hub client passes on the errors of whichever HTTP library it uses.
-        raise UsageError(
-            f"maspob needs {name} of {_REPOSITORY} once, and the Hugging Face Hub did not give it. Check the network, "
-            f"HF_ENDPOINT and HF_HUB_OFFLINE, or set method.embedding_folder to a copy of that repository. ({error})"
-        ) from error
+    # A file of a pinned commit that is in the cache is returned with no request.
+    advice = "maspob needs the file once, unless method.embedding_folder names a copy of that repository."
+    return str(hub_file(_REPOSITORY, name, revision=_REVISION, advice=advice))

@@ -11,6 +11,7 @@ import orjson
 from protocol.bfcl.rows import Row
 from protocol.bfcl.task import Task
 from protocol.errors import UsageError, unknown
+from protocol.hub import hub_file
 
 CATEGORIES = ("simple", "multiple", "parallel", "parallel_multiple")
 SOURCES = ("package", "hub")
@@ -51,19 +52,8 @@ def _entries(folder: str, category: str, source: str) -> list[dict[str, Any]]:
     if source == "package":
         path = PACKAGE_DATA / f"{folder}BFCL_v4_{'simple_python' if category == 'simple' else category}.json"
     elif source == "hub":
-        path = _download(f"{folder}BFCL_v3_{category}.json")
+        advice = "--data-source package needs no network."
+        path = hub_file(HUB_DATASET, f"{folder}BFCL_v3_{category}.json", repo_type="dataset", advice=advice)
     else:
         raise unknown("data source", source, SOURCES)
     return read_entries(path)
-
-
-def _download(filename: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(HUB_DATASET, filename, repo_type="dataset"))
-    except OSError as error:
-        raise UsageError(
-            f"could not get {filename} from the hub dataset {HUB_DATASET}: {error}\n"
-            "--data-source package needs no network."
-        ) from None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from protocol.errors import UsageError
+from protocol.hub import hub_file
 from protocol.models.embedded.settings import EmbeddedSettings
 
 _CHECKPOINT_FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -29,22 +29,11 @@ def _make(settings: EmbeddedSettings, path: Path) -> None:
     from protocol.models.embedded.conversion import write_gguf
 
     logger.info("first use of %s: downloading it and converting it to %s", settings.repository, path)
-    config, tokenizer, tensors = (_download(settings.repository, name) for name in _CHECKPOINT_FILES)
+    advice = "The embedded model needs the file once."
+    config, tokenizer, tensors = (hub_file(settings.repository, name, advice=advice) for name in _CHECKPOINT_FILES)
     partial = path.with_suffix(".partial")
     try:
         write_gguf(partial, config=config, tokenizer=tokenizer, tensors=tensors, quantization=settings.quantization)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-
-
-def _download(repository: str, filename: str) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(repository, filename))
-    except Exception as error:  # The hub client lets its HTTP library's errors through, which vary by release.
-        raise UsageError(
-            f"could not download {filename} of {repository} from the Hugging Face Hub, which the embedded model "
-            f"needs once. Check the network, HF_ENDPOINT and HF_HUB_OFFLINE. ({error})"
-        ) from error
