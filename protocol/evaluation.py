@@ -11,10 +11,9 @@ from typing import Any
 from protocol.bfcl.controls import play_control
 from protocol.bfcl.rows import Row
 from protocol.concurrency import together
-from protocol.errors import UsageError, require_at_least
+from protocol.errors import UsageError
 from protocol.files import read_journal
-from protocol.hashing import digest
-from protocol.identity import claim_folder, settings_of
+from protocol.identity import claim_folder, require_recordable, settings_of
 from protocol.job.progress import Progress
 from protocol.models.chat import GREEDY
 from protocol.models.client import ChatClient
@@ -22,7 +21,7 @@ from protocol.models.settings import Model
 from protocol.models.store import ReplyStore
 from protocol.models.usage import Usage
 from protocol.rollout import Rollout, Runner, Trial
-from protocol.scoresheet import MANIFEST, RESULTS, Scoresheet, Tally
+from protocol.scoresheet import MANIFEST, PREDICTIONS, RESULTS, SUMMARY, Scoresheet, Tally
 from protocol.team import Bundle, Team
 
 
@@ -37,10 +36,11 @@ class Evaluation:
     model: Model
     out: Path
     seed: int = 0
+    data_source: str = "package"
     predictions: Path | None = None  # None: predictions.jsonl in `out`.
 
     def __post_init__(self) -> None:
-        require_at_least(0, seed=self.seed)
+        require_recordable(0, seed=self.seed)
         if not self.rows:
             raise UsageError(f"no row of {self.name} is selected")
 
@@ -48,10 +48,11 @@ class Evaluation:
     def settings(self) -> dict[str, Any]:
         return {
             "rows": self.name,
-            "team": {**settings_of(self.team), "name": self.team.name},
-            "prompts": {role: digest(prompt)[:16] for role, prompt in self.bundle.items()},
+            "team": settings_of(self.team),
+            "prompts": self.bundle.fingerprints,
             "model": self.model.identity,
             "seed": self.seed,
+            **({} if self.data_source == "package" else {"data_source": self.data_source}),
         }
 
     async def run(self, *, progress: bool = False) -> list[dict[str, Any]]:
@@ -63,7 +64,7 @@ class Evaluation:
     @contextmanager
     def open(self) -> Iterator[Scoresheet]:
         labels = {"model": self.model.id, "team": self.team.name, "prompts": self.bundle.digest[:16]}
-        with claim_folder(self.out / MANIFEST, self.settings):
+        with claim_folder(self.out / MANIFEST, self.settings, [] if self.predictions else [PREDICTIONS]):
             yield Scoresheet(self.out, self.rows, labels, self.predictions)
 
 
@@ -74,7 +75,7 @@ async def evaluate_together(evaluations: Sequence[Evaluation], out: Path, *, pro
     """
     varying = {"rows", *(["prompts"] if len({evaluation.bundle for evaluation in evaluations}) > 1 else [])}
     shared = {key: value for key, value in evaluations[0].settings.items() if key not in varying}
-    with claim_folder(out / MANIFEST, shared), ExitStack() as folders:
+    with claim_folder(out / MANIFEST, shared, [SUMMARY]), ExitStack() as folders:
         sheets = [folders.enter_context(evaluation.open()) for evaluation in evaluations]
         await _score(evaluations, sheets, out, Progress(shown=progress))
     return [sheet.tally for sheet in sheets]
@@ -83,9 +84,9 @@ async def evaluate_together(evaluations: Sequence[Evaluation], out: Path, *, pro
 async def evaluate_control(control: str, panels: dict[str, list[Row]], out: Path) -> list[Tally]:
     """One of the controls in place of a team, into the same files."""
     settings, labels = {"control": control}, {"model": f"control:{control}", "team": None, "prompts": None}
-    with claim_folder(out / MANIFEST, settings), ExitStack() as folders:
+    with claim_folder(out / MANIFEST, settings, [SUMMARY]), ExitStack() as folders:
         for name in panels:
-            folders.enter_context(claim_folder(out / name / MANIFEST, {"rows": name, **settings}))
+            folders.enter_context(claim_folder(out / name / MANIFEST, {"rows": name, **settings}, [PREDICTIONS]))
         sheets = [Scoresheet(out / name, rows, labels) for name, rows in panels.items()]
         for sheet in sheets:
             for row in sheet.rows:

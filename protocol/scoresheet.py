@@ -15,7 +15,8 @@ from protocol.files import journal_line, read_journal, write_atomically
 from protocol.hashing import digest
 from protocol.rollout import Rollout
 
-MANIFEST, RESULTS = "evaluation.json", "results.jsonl"
+MANIFEST, RESULTS, PREDICTIONS = "evaluation.json", "results.jsonl", "predictions.jsonl"
+SUMMARY = "summary.json"  # In the folder above the panels' own.
 _LONGEST_FILE_NAME = 200
 
 
@@ -45,7 +46,7 @@ class Scoresheet:
         self, out: Path, rows: Sequence[Row], labels: Mapping[str, Any], predictions: Path | None = None
     ) -> None:
         self.rows, self.tally = rows, Tally()
-        self._out, self._labels, self._predictions = out, labels, predictions or out / "predictions.jsonl"
+        self._out, self._labels, self._predictions = out, labels, predictions or out / PREDICTIONS
         self._lines: dict[str, tuple[bytes, bytes]] = {}
         self._ids = {row.id for row in rows}
         if dropped := {record["id"] for record in read_journal(out / RESULTS)} - self._ids:

@@ -43,8 +43,8 @@ def ties(row: Row) -> set[tuple[str, str]]:
     return {("id", short_id(row.id)), ("request", request_key(row)), *([("group", row.group)] if row.group else [])}
 
 
-def unrelated_to(seen: Iterable[Row], rows: Iterable[Row]) -> list[Row]:
-    taken = {tie for row in seen for tie in ties(row)}
+def unrelated_to(seen: Iterable[Row], rows: Iterable[Row], *, by_id: bool = True) -> list[Row]:
+    taken = {tie for row in seen for tie in ties(row) if by_id or tie[0] != "id"}
     return [row for row in rows if taken.isdisjoint(ties(row))]
 
 

@@ -13,14 +13,16 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from protocol.commands.build import build_job
 from protocol.commands.config import Config, load_config, readable_errors
+from protocol.commands.flags import quoted
 from protocol.commands.launchers import Launcher
 from protocol.commands.process import start_logging
 from protocol.errors import UsageError
-from protocol.files import read_document
 from protocol.job import Job
 from protocol.job.summary import describe_gain, estimate
 
 MAX_JOBS = 100_000
+
+_UNUSED_BY_US = ("hydra.run.", "hydra.sweeper", "hydra/sweeper")
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,9 @@ def is_for_hydra(override: str) -> bool:
 
 
 def run_grid(overrides: Sequence[str], config_dir: Path | None) -> int:
+    if unused := next((line for line in overrides if line.lstrip("+~").startswith(_UNUSED_BY_US)), None):
+        key = unused.partition("=")[0]
+        raise UsageError(f"{key} would change nothing: --out and --root place jobs, and key=a,b,c makes a grid")
     with redirect_stdout(sys.stderr):
         grid = _checked_jobs(expand([line for line in overrides if not is_for_hydra(line)], config_dir), config_dir)
         first = grid[0][1]
@@ -65,6 +70,10 @@ def _axes(overrides: Sequence[str]) -> dict[str, list[str]]:
             key = override.get_key_element()
             if not override.is_sweep_override():
                 axes[key] = [line]
+            elif key.endswith("endpoints") and override.is_choice_sweep():
+                # Where a model is served makes no other job, so as an axis all but the first would go unused.
+                urls = ",".join(str(getattr(url, "text", url)) for url in override.sweep_iterator())
+                axes[key] = [f"{key}={quoted(urls)}"]
             elif override.is_choice_sweep() or override.is_range_sweep():
                 values = zip(range(MAX_JOBS + 1), override.sweep_string_iterator(), strict=False)
                 axes[key] = [f"{key}={value}" for _, value in values]
@@ -113,8 +122,8 @@ def _statuses(grid: Sequence[tuple[Job, Config]]) -> dict[str, Any]:
         if job.is_done(config["phase"]):
             result = job.result()
             status, detail = result["status"], describe_gain(result["test"]) if "test" in result else ""
-        elif job.folder.failure.exists():
-            status, detail = "failed", read_document(job.folder.failure)["error"].partition("\n")[0]
+        elif error := job.folder.last_error():
+            status, detail = "failed", error
         else:
             status, detail = "unfinished", ""
         jobs.append({"out": str(job.out), "status": status})

@@ -20,9 +20,11 @@ from protocol.commands.config import load_config
 from protocol.commands.flags import overrides_of
 from protocol.commands.process import start_logging
 from protocol.commands.transfer import finished_job
+from protocol.commands.unused import CHOICE_OF_ROWS, refuse_unused
 from protocol.errors import UsageError, require_at_least
 from protocol.evaluation import Evaluation, evaluate_control, evaluate_together
 from protocol.files import read_document, write_document
+from protocol.scoresheet import SUMMARY
 
 Figures = dict[str, dict[str, Any]]  # By panel.
 
@@ -36,6 +38,7 @@ def run_evaluate(arguments: argparse.Namespace) -> int:
     strays = [word for word in arguments.panel if _OVERRIDE.match(word)]
     names = [word for word in arguments.panel if word not in strays]
     overrides = [*overrides_of(arguments), *strays]
+    refuse_unused(overrides, *(() if arguments.job else (*CHOICE_OF_ROWS, "data_source")))
     with redirect_stdout(sys.stderr):  # Libraries and plug-ins print; stdout is for the result alone.
         line = _transfer(arguments, names, overrides) if arguments.job else _panels(arguments, names, overrides)
     print(orjson.dumps(line).decode())
@@ -62,7 +65,7 @@ def _panels(arguments: argparse.Namespace, names: list[str], overrides: list[str
         evaluations = [Evaluation(name=name, rows=rows, out=out / name, **shared) for name, rows in panels.items()]
         tallies = asyncio.run(evaluate_together(evaluations, out, progress=not config["quiet"]))
     figures = {name: tally.as_dict() for name, tally in zip(panels, tallies, strict=True)}
-    _add_panels(out / "summary.json", figures)
+    _add_panels(out / SUMMARY, figures)
     if not config["quiet"]:
         print(f"{title}: {out}\n{_score_table(figures)}")
     return {"panels": figures, "out": str(out)}
@@ -89,7 +92,7 @@ def _sources(names: Sequence[str]) -> list[Panel | Path]:
 
 def _add_panels(path: Path, figures: Figures) -> None:
     """Panels that an earlier command scored stay in the file."""
-    earlier = read_document(path)["panels"] if path.exists() else {}
+    earlier = read_document(path).get("panels", {}) if path.exists() else {}
     write_document(path, {"panels": earlier | figures})
 
 

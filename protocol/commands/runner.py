@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from protocol.commands.flags import add_flags, overrides_of
 from protocol.commands.process import run_command, start_logging
+from protocol.commands.unused import CHOICE_OF_ROWS, refuse_unused
 from protocol.errors import UsageError, require_at_least
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def run(topology: str, folder: str) -> NoReturn:
 def main(topology: str, folder: str, argv: Sequence[str]) -> int:
     arguments = _parser(topology, folder).parse_intermixed_args(argv)
     require_at_least(0, limit=arguments.limit, offset=arguments.offset)
+    refuse_unused(arguments.overrides, *CHOICE_OF_ROWS)
 
     import asyncio
 
@@ -99,6 +101,7 @@ def _evaluation(arguments: argparse.Namespace, config: dict[str, Any], folder: s
         model=build_model(config),
         out=out,
         seed=config["seed"],
+        data_source=config["data_source"],
         predictions=arguments.out,
     )
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from protocol.bfcl.catalog import Panel, label_of
 from protocol.bfcl.dataset import Dataset
 from protocol.bfcl.panels import source_rows, with_one_contract
@@ -19,8 +17,7 @@ from protocol.commands.flags import quoted
 from protocol.errors import UsageError
 from protocol.evaluation import Evaluation, evaluate_together
 from protocol.files import read_document
-from protocol.hashing import digest
-from protocol.identity import differences, settings_of
+from protocol.identity import changed_settings, settings_of
 from protocol.job.folder import JobFolder
 from protocol.models.settings import Model
 from protocol.team import Bundle, Team
@@ -57,7 +54,9 @@ class FinishedJob:
 
     def _unseen(self, source: Panel | Path) -> list[Row]:
         rows = source_rows(source)
-        unseen = unrelated_to([*self.dataset.rows("train"), *self.dataset.rows("validation")], rows)
+        seen = [*self.dataset.rows("train"), *self.dataset.rows("validation")]
+        # Two files may well number their rows alike, and a row that both hold is known by its request.
+        unseen = unrelated_to(seen, rows, by_id=isinstance(source, Panel))
         if left_out := len(rows) - len(unseen):
             log.info("%s: %d rows are left out, as the job saw them or a relative", label_of(source), left_out)
         # Prompts that were tuned with leave to abstain keep it, or a habit of abstaining would not show.
@@ -106,15 +105,13 @@ def _implied_overrides(settings: Mapping[str, Any]) -> list[str]:
 
 def _refuse_mismatch(job: FinishedJob, folder: JobFolder, recorded: Mapping[str, Any]) -> None:
     rebuilt = {
-        "team": {**settings_of(job.team), "name": job.team.name},
-        "prompts": {role: digest(prompt)[:16] for role, prompt in job.baseline.items()},
+        "team": settings_of(job.team),
+        "prompts": job.baseline.fingerprints,
         "dataset": job.dataset.identity,
         "model": job.model.identity,
         "seed": job.seed,
     }
-    changed = differences({key: recorded[key] for key in rebuilt}, orjson.loads(orjson.dumps(rebuilt)))
-    if changed:
-        lines = [f"  {key}: {old!r} in the job, {new!r} now" for key, (old, new) in changed.items()]
+    if lines := changed_settings({key: recorded[key] for key in rebuilt}, rebuilt):
         raise UsageError("\n".join([f"these settings are not those of {folder.manifest}:", *lines]))
     if job.deployed != Bundle(read_document(folder.selection)["deployed"]):
         raise UsageError(f"{folder.prompts} was edited after the job; score it with --prompts instead of --job")

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from protocol.files import write_document
+from protocol.errors import UsageError
+from protocol.files import read_document, write_document
+from protocol.models.secrets import redact
 
 
 @dataclass(frozen=True)
@@ -58,5 +60,21 @@ class JobFolder:
         """Why the last attempt failed, until the next one starts."""
         return self.path / "failure.json"
 
+    @property
+    def outputs(self) -> list[str]:
+        """The names that a job would overwrite, or mistake for a finished phase."""
+        paths = (self.seed_prompts, self.prompts, self.curve, self.selection, self.transcripts, self.test)
+        return [path.name for path in paths]
+
     def record_failure(self, error: Exception) -> None:
-        write_document(self.failure, {"error": f"{type(error).__name__}: {error}"})
+        # A plug-in's or a library's message may quote a URL or a key.
+        write_document(self.failure, {"error": redact(f"{type(error).__name__}: {error}")})
+
+    def last_error(self) -> str | None:
+        """The first line of the recorded failure, if there is one."""
+        if not self.failure.exists():
+            return None
+        try:
+            return str(read_document(self.failure).get("error")).partition("\n")[0]
+        except UsageError as error:
+            return str(error)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from protocol.bfcl.dataset import Dataset
-from protocol.errors import UsageError, require_at_least, unknown
+from protocol.errors import UsageError, require_one_of, unknown
 from protocol.files import read_document, write_document
 from protocol.hashing import digest
-from protocol.identity import claim_folder, refuse_other_run, settings_of
+from protocol.identity import claim_folder, refuse_other_run, require_recordable, settings_of
 from protocol.job.folder import JobFolder
 from protocol.job.method import Method, Plan, Problem
 from protocol.job.phases import Phases
@@ -45,8 +45,9 @@ class Job:
     origin: dict[str, Any] = field(default_factory=dict)  # How a command built the job, kept in job.json.
 
     def __post_init__(self) -> None:
-        require_at_least(0, seed=self.seed)
-        require_at_least(1, budget=self.budget)
+        require_recordable(0, seed=self.seed, split_seed=self.dataset.split.seed)
+        require_recordable(1, budget=self.budget)
+        require_one_of((True, False), reuse=self.reuse)
         if set(self.seed_bundle) != set(self.team.graph.roles):
             raise UsageError(f"the prompts are for {list(self.seed_bundle)}, not {list(self.team.graph.roles)}")
 
@@ -57,7 +58,7 @@ class Job:
     async def run_async(self, phase: str = "all", *, progress: bool = False) -> dict[str, Any]:
         self.check(phase)
         folder = self.folder
-        with claim_folder(folder.manifest, self.settings, **self._header, **self.origin):
+        with claim_folder(folder.manifest, self.settings, folder.outputs, **self._header, **self.origin):
             if folder.result.exists():
                 return read_document(folder.result)
             folder.failure.unlink(missing_ok=True)
@@ -78,7 +79,7 @@ class Job:
         if phase not in PHASES:
             raise unknown("phase", phase, PHASES)
         self.plan()
-        refuse_other_run(self.folder.manifest, self.settings)
+        refuse_other_run(self.folder.manifest, self.settings, self.folder.outputs)
         earlier = {
             "validate": ("optimize", self.folder.optimization),
             "test": ("validate", self.folder.selection),
@@ -111,9 +112,9 @@ class Job:
     def settings(self) -> dict[str, Any]:
         """Everything that can change a result. A folder is resumed only under the same settings."""
         return {
-            "method": {**settings_of(self.method), "name": self.method.name},
-            "team": {**settings_of(self.team), "name": self.team.name},
-            "prompts": {role: digest(prompt)[:16] for role, prompt in self.seed_bundle.items()},
+            "method": settings_of(self.method),
+            "team": settings_of(self.team),
+            "prompts": self.seed_bundle.fingerprints,
             "dataset": self.dataset.identity,
             "model": self.model.identity,
             "reflection": self.reflection.identity if self.reflection else "the task model",

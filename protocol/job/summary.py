@@ -44,12 +44,14 @@ def describe_estimate(job: Job) -> str:
 def describe_result(job: Job, result: dict[str, Any]) -> str:
     search = result["optimization"]
     usage, proposals = search["usage"].values(), search["proposals"]
+    tokens = sum(counts["prompt_tokens"] + counts["completion_tokens"] for counts in usage)
+    uncounted = any(counts["requests_without_token_counts"] for counts in usage)
     lines = {
         "search": f"{search['budget']['charged']} of {job.budget} rollouts in {search['elapsed_seconds']:.0f} s; "
         f"stopped with {search['stop_reason']}",
         "its cost": f"{sum(counts['requests_sent'] for counts in usage):,} requests sent, "
         f"{sum(counts['requests_replayed'] for counts in usage):,} replayed, "
-        f"{sum(counts['prompt_tokens'] + counts['completion_tokens'] for counts in usage):,} tokens",
+        + ("tokens unknown, as a server left out its counts" if uncounted else f"{tokens:,} tokens"),
     }
     if proposals["rejected"]:
         reasons = ", ".join(f"{count} {reason}" for reason, count in proposals["rejected"].items())

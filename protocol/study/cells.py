@@ -13,7 +13,7 @@ import numpy as np
 from protocol.errors import UsageError
 from protocol.files import read_document
 from protocol.hashing import digest
-from protocol.identity import WARNINGS_FILE, differences
+from protocol.identity import WARNINGS_FILE, differences, kept_warnings
 from protocol.job.folder import JobFolder
 from protocol.study.intervals import Gains
 
@@ -40,8 +40,7 @@ class FinishedJob:
 
     @property
     def server_warnings(self) -> list[str]:
-        path = self.folder.path / WARNINGS_FILE
-        return path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+        return kept_warnings(self.folder.path / WARNINGS_FILE)
 
     @property
     def rollouts(self) -> int:
@@ -144,9 +143,8 @@ def _add_job(cell: Cell, folder: JobFolder, seed: int) -> None:
 
 
 def _failure(folder: JobFolder) -> str | None:
-    if not folder.failure.exists():
-        return None
-    return f"failed: {read_document(folder.failure)['error'].splitlines()[0]}"
+    error = folder.last_error()
+    return error and f"failed: {error}"
 
 
 def _label(cells: Sequence[Cell]) -> None:

@@ -112,7 +112,7 @@ def render(summary: Record, style: str, tables: Sequence[str]) -> str:
 
 def notes(summary: Record) -> list[str]:
     """What a reader must know beside the numbers."""
-    found = list(summary["problems"])
+    found = [*summary["problems"], *_unequal_budgets(summary["cells"])]
     undecided = []
     for cell in summary["cells"]:
         name = f"{cell['method_label']} on {cell['setting_label']}"
@@ -133,6 +133,13 @@ def notes(summary: Record) -> list[str]:
             f"to detect a gain of {_TOO_COARSE_POINTS} points. --split large has more."
         )
     return found
+
+
+def _unequal_budgets(cells: Sequence[Record]) -> list[str]:
+    """A label names the budget only where one method had several, yet methods are compared across budgets."""
+    budgets = {cell["method_label"]: cell["cell"]["budget"] for cell in cells if cell["mean_rollouts"]}
+    unnamed = [f"{label} had {budget}" for label, budget in sorted(budgets.items()) if "budget=" not in label]
+    return [f"The methods' budgets differ: {', '.join(unnamed)}."] if unnamed and len({*budgets.values()}) > 1 else []
 
 
 def readable(row: Record) -> dict[str, str]:

@@ -18,6 +18,11 @@ class Bundle(Mapping[str, str]):
         self._prompts = {role: text.replace("\r\n", "\n").replace("\r", "\n").strip() for role, text in prompts.items()}
         self.digest = digest(self._prompts)
 
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """What a manifest records of each prompt."""
+        return {role: digest(prompt)[:16] for role, prompt in self.items()}
+
     def with_prompt(self, role: str, prompt: str) -> "Bundle":
         if role not in self:
             raise KeyError(f"{role!r} is not one of the roles {list(self)}")
@@ -27,7 +32,8 @@ class Bundle(Mapping[str, str]):
     def load(cls, folder: Path, roles: Sequence[str]) -> "Bundle":
         """Read `<role>.txt` for each role. The letter case of file names does not matter."""
         if not folder.is_dir():
-            raise UsageError(f"the prompts folder {folder} does not exist")
+            problem = "is a file; give the folder that holds <role>.txt" if folder.exists() else "does not exist"
+            raise UsageError(f"the prompts folder {folder} {problem}")
         return cls({role: _read_prompt(folder, role, roles) for role in roles})
 
     def save(self, folder: Path) -> None:
@@ -54,7 +60,8 @@ def _read_prompt(folder: Path, role: str, roles: Sequence[str]) -> str:
     paths = [path for path in folder.iterdir() if path.name.lower() == f"{role}.txt".lower()]
     if len(paths) != 1:
         problem = "several files named" if paths else "no"
-        raise UsageError(f"{folder} has {problem} {role}.txt; this team's roles are {', '.join(roles)}")
+        hint = f". Did you mean {folder / 'prompts'}?" if (folder / "prompts").is_dir() else ""
+        raise UsageError(f"{folder} has {problem} {role}.txt; this team's roles are {', '.join(roles)}{hint}")
     if paths[0].stat().st_size > MAX_PROMPT_BYTES:
         raise UsageError(f"{paths[0]} is larger than the limit of {MAX_PROMPT_BYTES:,} bytes")
     try:

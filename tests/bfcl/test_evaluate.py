@@ -217,8 +217,36 @@ def test_transfer_pairs_both_bundles_on_rows_that_the_job_never_saw(evaluate, pa
 
     unseen = evaluate(*arguments, "--limit", 1, "--out", tmp_path / "elsewhere")
     assert len(unseen) == 19 and "multiple" not in unseen
-    with pytest.raises(UsageError, match=r"model\.id: 'scripted' in the job, 'other' now"):
+    with pytest.raises(UsageError, match=r"model\.id: 'scripted' there, 'other' now"):
         evaluate(*arguments, "--model", "other")
     (tmp_path / "prompts" / "solver.txt").write_text("Edited.")
     with pytest.raises(UsageError, match="was edited after the job"):
         evaluate(*arguments)
+
+
+def test_transfer_keeps_the_rows_of_another_file_that_is_numbered_alike(evaluate, serve, tmp_path):
+    entries = [json.loads(line) | {"id": None} for line in EXAMPLE.read_text(encoding="utf-8").splitlines()]
+    for name, part in {"tuned": entries[:6], "held_out": entries[6:]}.items():
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, part)))
+    server, dataset, out = serve(lambda request: "No."), Dataset(str(tmp_path / "tuned.jsonl")), tmp_path / "job"
+    Job(method=Plant(), team=load_team(), model=server.model(), dataset=dataset, out=out).run()
+    panels = evaluate(
+        *("--job", out, "--task-endpoints", server.url, "--dataset", dataset.name),
+        *("--panel", tmp_path / "held_out.jsonl", dataset.name),
+    )
+    assert (panels["held_out"]["n"], panels["tuned"]["n"]) == (6, dataset.size("test"))
+
+
+def test_a_summary_of_something_else_stops_an_evaluation_before_it_spends(evaluate, serve, tmp_path):
+    server, theirs = serve(PlantedModel()), '{"format_version": 1, "cells": []}'
+    (tmp_path / "summary.json").write_text(theirs)
+    with pytest.raises(UsageError, match=r"holds summary\.json"):
+        evaluate("--panel", "sql", "--limit", 1, "--out", tmp_path, server=server)
+    assert not server.received
+    assert (tmp_path / "summary.json").read_text() == theirs
+
+
+@pytest.mark.parametrize("setting", ["dry_run=true", "search_sampling.temperature=0.7", "split=large"])
+def test_a_setting_that_an_evaluation_would_pass_over_is_refused(evaluate, tmp_path, setting):
+    with pytest.raises(UsageError, match="would change nothing"):
+        evaluate("--control", "gold", "--out", tmp_path, "--panel", "sql", setting)

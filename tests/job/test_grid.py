@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from protocol.commands.grid import expand
+from protocol.commands.config import load_config
+from protocol.commands.grid import expand, run_grid
 from protocol.errors import UsageError
 from protocol.files import read_journal
 from protocol.hashing import digest, stable_seed
@@ -35,6 +36,16 @@ def test_a_grid_is_every_combination_and_the_command_line_beats_a_preset():
     assert len(expand(["preset=formats"])) == 2 * 4 * 3 * 3
     with pytest.raises(UsageError, match="limit"):
         expand(["seed=range(0,1000)", "budget=range(1,1000)"])
+
+
+def test_a_list_of_endpoints_is_no_axis():
+    (overrides,) = expand(["task_endpoints=http://a:1/v1,'http://b:2/v1'"])
+    assert load_config(overrides)["task_endpoints"] == "http://a:1/v1,http://b:2/v1"
+
+
+def test_hydras_own_output_folder_is_not_passed_over_in_silence():
+    with pytest.raises(UsageError, match=r"hydra\.run\.dir would change nothing"):
+        run_grid(["hydra.run.dir=mine"], None)
 
 
 def test_one_bad_job_stops_the_grid_before_anything_is_spent(serve, tmp_path):

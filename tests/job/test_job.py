@@ -174,3 +174,45 @@ def test_rows_that_overflowed_an_old_window_are_never_compared_with_rows_under_a
     with pytest.raises(UsageError, match="was 512 tokens when this run began and is 8192 now"):
         job_for(mended, tmp_path).run()
     assert not mended.received
+
+
+def test_a_folder_with_the_users_own_prompts_is_not_written_over(serve, tmp_path):
+    server, own = serve(PlantedModel()), Bundle({"solver": "Mine."})
+    own.save(tmp_path / "prompts")
+    with pytest.raises(UsageError, match=r"holds prompts but no job\.json"):
+        job_for(server, tmp_path, prompts=own).run()
+    assert Bundle.load(tmp_path / "prompts", ["solver"]) == own
+    assert not server.received
+
+
+def test_a_subclass_cannot_pass_for_the_shipped_plug_in_that_it_extends(serve, tmp_path):
+    class Variant(Identity):
+        pass
+
+    class Solo(Single):
+        pass
+
+    job = job_for(serve(PlantedModel()), tmp_path)
+    with pytest.raises(UsageError, match="Variant needs a name of its own: add `name ="):
+        replace(job, method=Variant()).check()
+    with pytest.raises(UsageError, match="Solo needs a name of its own: add `topology ="):
+        replace(job, team=Solo()).check()
+    Variant.name = "variant"
+    assert replace(job, method=Variant()).settings["method"] == {"name": "variant"}
+
+
+@pytest.mark.parametrize("setting", [{"seed": 2**64}, {"reuse": "no"}])
+def test_a_value_that_cannot_be_kept_as_it_was_meant_is_refused(serve, tmp_path, setting):
+    with pytest.raises(UsageError, match=next(iter(setting))):
+        job_for(serve(PlantedModel()), tmp_path, **setting)
+
+
+def test_the_record_of_a_failure_holds_no_password(serve, tmp_path):
+    class Fails(Appends):
+        async def optimize(self, objective):
+            raise RuntimeError("no reply from https://me:hunter2@example.org/v1")
+
+    job = job_for(serve(PlantedModel()), tmp_path, method=Fails())
+    with pytest.raises(RuntimeError):
+        job.run()
+    assert job.folder.last_error() == "RuntimeError: no reply from https://***@example.org/v1"

@@ -140,3 +140,22 @@ def test_every_format_keeps_names_as_text(root, tmp_path):
         assert f"'{HOSTILE}" in [row["method"] for row in csv.DictReader(file)]
     assert r"=cmd\|\<b\>50%\_\&" in (tmp_path / "summary.md").read_text()
     assert r"50\%\_\&" in (tmp_path / "summary.tex").read_text()
+
+
+def test_methods_with_different_budgets_are_not_compared_in_silence(root, serve, tmp_path):
+    rival = type("Rival", (AddARule,), {"name": "rival"})(rows=4)
+    model = serve(PlantedModel(planted_share=1)).model()
+    Job(method=rival, team=Single(), model=model, dataset=small_dataset(4, 6, 20), budget=16, out=tmp_path).run()
+    alone, both = (
+        render(summarize(load_study([root / "add_a_rule", *more])), "text", ["comparisons"])
+        for more in ([root / "identity"], [tmp_path])
+    )
+    assert "budgets differ" not in alone
+    assert "budgets differ: add_a_rule had 8, rival had 16." in both
+
+
+def test_a_stray_failure_file_is_reported_and_stops_nothing(root, tmp_path):
+    (tmp_path / "failure.json").write_text("{")
+    study = load_study([root / "identity", tmp_path])
+    assert len(study.cells) == 2
+    assert "failure.json is damaged" in study.problems[0]

@@ -131,3 +131,25 @@ def test_a_variant_gets_its_own_folder_and_closes_with_its_compliance(server, ca
     run("--team-size=2", "--communication=semi_structured", "--category=parallel", topology="sequential")
     assert len(records("results/bfcl_r2_communications_semi_structured_parallel")) == 5
     assert capsys.readouterr().out.startswith("semi_structured: 0/10 reports parsed; 0/5 rows wholly in format\nvalid")
+
+
+@pytest.mark.parametrize("setting", ["dry_run=true", "++search_sampling.temperature=0.7", "dataset=bfcl_live", "out=x"])
+def test_a_setting_that_a_runner_would_pass_over_is_refused(server, setting):
+    with pytest.raises(UsageError, match="would change nothing"):
+        run(setting)
+    assert not server.received
+
+
+def test_predictions_of_another_program_are_not_overwritten(server):
+    Path("predictions.jsonl").write_text("theirs")
+    with pytest.raises(UsageError, match=r"holds predictions\.jsonl"):
+        run("--out-dir", ".")
+    assert Path("predictions.jsonl").read_text() == "theirs"
+
+
+def test_the_rows_of_the_two_data_sources_do_not_share_a_folder(server, monkeypatch):
+    run()
+    rows = runner.select_rows("simple", only=None, offset=0, limit=5, source="package")
+    monkeypatch.setattr(runner, "select_rows", lambda *_, **__: rows)
+    with pytest.raises(UsageError, match="data_source"):
+        run("--data-source", "hub")
