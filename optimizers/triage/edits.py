@@ -1,9 +1,9 @@
 """The two kinds of edit: a general rule from reflection, and worked examples from train gold."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from optimizers.shared import evidence
 from optimizers.triage.failures import Group
@@ -27,7 +27,7 @@ _ASK = (
 
 @dataclass(frozen=True)
 class Edit:
-    role: str
+    roles: tuple[str, ...]
     rules: tuple[str, ...] = ()
     examples: tuple[Row, ...] = ()
 
@@ -35,11 +35,14 @@ class Edit:
     def length(self) -> int:
         return sum(map(len, (*self.rules, *map(worked_example, self.examples))))
 
+    def as_record(self) -> dict[str, list[str]]:
+        return {"roles": list(self.roles), "rules": list(self.rules), "examples": [row.id for row in self.examples]}
+
 
 def edited(seed: Bundle, edits: Sequence[Edit]) -> Bundle:
     prompts = {}
     for role, prompt in seed.items():
-        own = [edit for edit in edits if edit.role == role]
+        own = [edit for edit in edits if role in edit.roles]
         rules = dict.fromkeys(f"- {rule}" for edit in own for rule in edit.rules)
         examples = dict.fromkeys(worked_example(row) for edit in own for row in edit.examples)
         blocks = ["\n".join([heading, *lines]) for heading, lines in ((_RULES, rules), (_EXAMPLES, examples)) if lines]
@@ -62,11 +65,11 @@ def worked_example(row: Row) -> str:
 
 def ranked_examples(group: Group, rows: Sequence[Row]) -> list[Row]:
     """Short rows whose answers have the shape of those that the group missed come first."""
-    missed = [_shape(rollout.row) for rollout in group.failures]
+    missed = Counter(_shape(rollout.row) for rollout in group.failures)
 
     def merit(row: Row) -> float:
         shape = _shape(row)
-        likeness = fmean(len(shape & other) / len(shape | other) for other in missed)
+        likeness = sum(n * len(shape & other) / len(shape | other) for other, n in missed.items()) / missed.total()
         return likeness - len(worked_example(row)) / _LONGEST_EXAMPLE
 
     # A row that accepts any call has no gold answer to show.
@@ -97,7 +100,8 @@ def read_rules(proposal: str, prompt: str, cases: Sequence[Row]) -> tuple[str, .
     """The lines that are new and general, or why there are none."""
     lines = dict.fromkeys(_BULLET.sub("", line).strip() for line in proposal.splitlines())
     new = [line for line in lines if line not in prompt]
-    telltales = [re.compile(rf"(?<!\w){re.escape(text)}(?!\w)") for row in cases for text in _telltales(row)]
+    quoted = (text for row in cases for text in _telltales(row) if text in proposal)
+    telltales = [re.compile(rf"(?<!\w){re.escape(text)}(?!\w)") for text in quoted]
     general = tuple(line for line in new if not any(telltale.search(line) for telltale in telltales))
     if not general:
         return "copies_a_row" if new else "unchanged"
@@ -118,8 +122,8 @@ def _leaves(value: object) -> Iterator[object]:
         yield value
 
 
-def _shape(row: Row) -> set[object]:
+def _shape(row: Row) -> frozenset[object]:
     calls = row.gold_calls()
     names = [name for call in calls for name in call]
     kinds = {type(value) for call in calls for arguments in call.values() for value in arguments.values()}
-    return {row.category, ("calls", min(len(calls), 2)), ("repeats", len(set(names)) < len(names)), *kinds}
+    return frozenset({row.category, ("calls", min(len(calls), 2)), ("repeats", len(set(names)) < len(names)), *kinds})
