@@ -1,0 +1,9 @@
+# @package _global_
+# A small real job on the embedded model: about five minutes on two cores.
+defaults:
+  - override /method: triage
+  - override /model: local
+
+budget: 36
+validation_size: 12
+test_size: 25
