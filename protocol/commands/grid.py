@@ -55,12 +55,19 @@ def expand(overrides: Sequence[str], config_dir: Path | None = None) -> list[lis
     for presets in _axes([line for line in overrides if line.startswith("preset=")]).get("preset", [None]):
         chosen = [presets] if presets else []
         ready = load_config(chosen, config_dir)["grid"] if chosen else {}
-        axes = _axes([*(f"{key}={values}" for key, values in ready.items()), *overrides, *chosen])
+        axes = _axes([*(f"{key}={_as_axis(values)}" for key, values in ready.items()), *overrides, *chosen])
         for combination in product(*axes.values()):
             jobs.append(list(combination))
             if len(jobs) > MAX_JOBS:
                 raise UsageError(f"the grid has more than the limit of {MAX_JOBS:,} jobs")
     return jobs
+
+
+def _as_axis(values: object) -> str:
+    """A preset writes an axis as `0,1,2`, or as a YAML list."""
+    if not isinstance(values, list):
+        return str(values)
+    return ",".join(quoted(value) if isinstance(value, str) else orjson.dumps(value).decode() for value in values)
 
 
 def _axes(overrides: Sequence[str]) -> dict[str, list[str]]:

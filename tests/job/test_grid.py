@@ -38,6 +38,17 @@ def test_a_grid_is_every_combination_and_the_command_line_beats_a_preset():
         expand(["seed=range(0,1000)", "budget=range(1,1000)"])
 
 
+def test_a_preset_may_write_its_axes_as_yaml_lists(tmp_path):
+    (tmp_path / "preset").mkdir()
+    (tmp_path / "preset" / "mine.yaml").write_text(
+        "# @package _global_\ngrid:\n  seed: [0, 1]\n  model: [qwen, 'llama3:8b']\n"
+    )
+    configs = [load_config(overrides, tmp_path) for overrides in expand(["preset=mine"], tmp_path)]
+    assert [(config["seed"], config["model"]["id"]) for config in configs] == [
+        (seed, model) for seed in (0, 1) for model in ("Qwen/Qwen3.5-9B", "llama3:8b")
+    ]
+
+
 def test_a_list_of_endpoints_is_no_axis():
     (overrides,) = expand(["task_endpoints=http://a:1/v1,'http://b:2/v1'"])
     assert load_config(overrides)["task_endpoints"] == "http://a:1/v1,http://b:2/v1"
