@@ -162,7 +162,7 @@ def _table(rows: Sequence[Record], style: str) -> str:
 def _csv(rows: Sequence[Record]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    for values in [*(row.keys() for row in rows[:1]), *(row.values() for row in rows)]:
+    for values in [*(list(row) for row in rows[:1]), *(list(row.values()) for row in rows)]:
         writer.writerow(_inert(value) if isinstance(value, str) else value for value in values)
     return text.getvalue()
 
