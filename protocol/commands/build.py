@@ -52,7 +52,8 @@ def build_job(config: Config) -> Job:
     # A folder outside the root shares nothing unasked: its server may hold other weights under the same id.
     shared = root / ".baselines" if out.resolve().is_relative_to(root.resolve()) else None
     if (asked := config["evaluation_cache"]) is not None:
-        shared = None if str(asked).lower() == "false" else Path(str(asked))
+        switches = {"false": None, "true": root / ".baselines"}
+        shared = switches.get(str(asked).lower(), Path(str(asked)))
     return Job(out=out, evaluation_cache=shared, **parts)
 
 
@@ -153,7 +154,8 @@ def _construct(factory: type[T], fields: dict[str, Any], what: str) -> T:
 def _default_folder(config: Config, job: Job) -> Path:
     """method/dataset/team/model/seed, the last with a tag if any other setting is not at its default."""
     chosen = {group: name for group, name in config["choices"].items() if name and group != "preset"}
-    served = [f"model.id={quoted(job.model.id)}"] if "model" in chosen and not job.model.name else []
+    model = chosen.get("model", job.model.name)
+    served = [f"model.id={quoted(job.model.id)}"] if model != job.model.name else []
     standard = deepcopy(
         _standard_config((*(f"{group}={name}" for group, name in chosen.items()), *served), config["config_dir"])
     )
@@ -161,7 +163,16 @@ def _default_folder(config: Config, job: Job) -> Path:
     standard |= {key: config[key] for key in named} | {"out": "."}
     if standard.get("model"):
         standard["model"]["endpoints"] = job.model.endpoints
-    changed = differences(replace(build_job(standard), reflection=None).settings, job.settings)
-    tag = f"-{digest({key: new for key, (_, new) in changed.items()})[:8]}" if changed else ""
+    differing = differences(replace(build_job(standard), reflection=None).settings, job.settings)
+    changed = {key: new for key, (_, new) in differing.items()}
+    # Two configs can make a team or a model of one name, and two files of rows can have one name.
+    if not f"{job.team.name}_".startswith(f"{chosen['topology']}_"):
+        changed["topology"] = chosen["topology"]
+    if model != (job.model.name or "served"):
+        changed["model"] = [model, job.model.id]
+    if any(isinstance(source, Path) for source in job.dataset.sources):
+        changed["dataset.hash"] = job.dataset.identity["hash"]
+    tag = f"-{digest(changed)[:8]}" if changed else ""
     names = (chosen["method"], job.dataset.label, job.team.name, job.model.label)
-    return Path(*(re.sub(r"[^\w.+-]", "_", name) for name in names), f"{job.seed}{tag}")
+    # A served id can be a path such as ./model, and aggregate passes over hidden folders.
+    return Path(*(re.sub(r"^\.|[^\w.+-]", "_", name) for name in names), f"{job.seed}{tag}")

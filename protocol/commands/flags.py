@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from protocol.errors import UsageError
+
 
 @dataclass(frozen=True)
 class Flag:
@@ -59,8 +61,10 @@ def add_flags(parser: argparse.ArgumentParser, names: Iterable[str] = FLAGS) -> 
 
 def overrides_of(arguments: argparse.Namespace) -> list[str]:
     overrides = []
-    for flag in FLAGS.values():
+    for name, flag in FLAGS.items():
         value = getattr(arguments, f"flag_{flag.key}", None)
+        if value == "":  # Most likely an unset shell variable, and the default would be taken in silence.
+            raise UsageError(f"{name} was given an empty value")
         if value is not None:
             plain = not flag.one_value and _PLAIN_VALUE.fullmatch(value)
             overrides.append(f"{flag.key}={value if plain else quoted(value)}")
