@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import cache
@@ -120,9 +119,9 @@ def _standard_config(overrides: tuple[str, ...], config_dir: Path | None) -> Con
     return load_config(overrides, config_dir)
 
 
-def _urls(value: str | Sequence[str] | None) -> tuple[str, ...]:
-    items = value.split(",") if isinstance(value, str) else value or ()
-    return tuple(dict.fromkeys(url.strip() for url in items if url.strip()))
+def _urls(value: object) -> tuple[str, ...]:
+    items = value if isinstance(value, list | tuple) else str(value or "").split(",")
+    return tuple(dict.fromkeys(url for item in items if (url := str(item).strip())))
 
 
 def _plug_in(config: Config, group: str, kind: type[T]) -> T:
@@ -145,10 +144,12 @@ def _plug_in(config: Config, group: str, kind: type[T]) -> T:
 
 def _construct(factory: type[T], fields: dict[str, Any], what: str) -> T:
     try:
-        signature(factory).bind(**fields)
+        (accepted := signature(factory)).bind(**fields)
     except TypeError as error:
         raise UsageError(f"{what}: {error}") from None
-    return factory(**fields)
+    # 1 and 1.0 hash differently, so the same job would make another cell and miss its stored replies.
+    reals = {name for name, field in accepted.parameters.items() if field.annotation in (float, float | None)}
+    return factory(**{key: float(v) if key in reals and type(v) is int else v for key, v in fields.items()})
 
 
 def _default_folder(config: Config, job: Job) -> Path:

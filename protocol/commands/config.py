@@ -16,9 +16,10 @@ from hydra.core.override_parser.types import Override, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from yaml import YAMLError
 
 from protocol.commands.flags import quoted
-from protocol.errors import UsageError, unknown
+from protocol.errors import UsageError, require_one_of, unknown
 from protocol.resources import CONFIGS
 
 Config = dict[str, Any]
@@ -34,8 +35,8 @@ def options(group: str, config_dir: Path | None = None) -> list[str]:
 
 def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Config:
     """The resolved settings, with the name chosen in each group under `choices`."""
-    if config_dir and not config_dir.is_dir():
-        raise UsageError(f"--config-dir {config_dir} is not a folder")
+    if config_dir:
+        _check_own_files(config_dir)
     with readable_errors():
         parsed = _parse(_spelled_out(overrides, config_dir))
         values = [override for override in parsed if not _selects_a_file(override, config_dir)]
@@ -44,6 +45,7 @@ def load_config(overrides: Sequence[str], config_dir: Path | None = None) -> Con
         composed, choices = _compose(selections, config_dir) if config_dir else deepcopy(_compose_shipped(selections))
         ConfigLoaderImpl._apply_overrides_to_config(values, composed)
         config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    _check_keys(config)
     return {**config, "choices": choices, "config_dir": config_dir, "overrides": list(overrides)}
 
 
@@ -56,6 +58,29 @@ def readable_errors() -> Iterator[None]:
     except (HydraException, OmegaConfBaseException) as error:
         first_line = str(error).strip().splitlines()[0]
         raise UsageError(f"bad setting: {first_line} (--help lists the flags)") from None
+    except (YAMLError, UnicodeDecodeError) as error:
+        raise UsageError(f"a config file is not YAML in UTF-8: {error}") from None
+
+
+def _check_own_files(config_dir: Path) -> None:
+    if not config_dir.is_dir():
+        raise UsageError(f"--config-dir {config_dir} is not a folder")
+    for shipped in CONFIGS.glob("*/*.yaml"):
+        own = config_dir / shipped.relative_to(CONFIGS)
+        if own.exists() and not own.samefile(shipped):
+            raise UsageError(f"{own} has the name of a shipped config, which Hydra would read instead; rename it")
+
+
+def _check_keys(config: Config) -> None:
+    """Hydra lets `+key=`, `~key` and a preset add or remove any key, and nothing would read an added one."""
+    needed = _compose_shipped(())[0].keys()
+    if "preset" in config:
+        raise UsageError("the preset would set nothing: make `# @package _global_` the first line of its file")
+    for key in config.keys() - needed - set(GROUPS):
+        raise unknown("setting", key, needed)
+    for key in needed - config.keys():
+        raise UsageError(f"the setting {key!s} cannot be removed")
+    require_one_of((True, False), dry_run=config["dry_run"], quiet=config["quiet"])
 
 
 def _compose(selections: tuple[str, ...], config_dir: Path | None = None) -> tuple[DictConfig, dict[str, str | None]]:

@@ -43,7 +43,7 @@ FLAGS = {
     "--log-level": Flag("log_level", "debug, info (default), warning or error", "LEVEL"),
 }
 
-_PLAIN_VALUE = re.compile(r"[\w./,+-]+", re.ASCII)
+_PLAIN_VALUE = re.compile(r"[\w./,:@+-]+", re.ASCII)
 
 
 def add_flags(parser: argparse.ArgumentParser, names: Iterable[str] = FLAGS) -> None:

@@ -119,7 +119,7 @@ def _run_missing(grid: Sequence[tuple[Job, Config]], launcher: Launcher) -> None
             assert settings
             servers.enter_context(embedded_endpoint(settings))  # The jobs find it running and share it.
         for job, _ in missing:
-            job.folder.failure.unlink(missing_ok=True)
+            job.register()
         launcher.run([config for _, config in missing])
 
 

@@ -110,13 +110,15 @@ class _Task:
 
 def _run_job(config: Config, *, progress: bool) -> None:
     """A job that fails records why, and the grid goes on."""
+    job = None
     try:
-        result = build_job(config).run(config["phase"], progress=progress)
+        job = build_job(config)
+        result = job.run(config["phase"], progress=progress)
     except Exception as error:
         log.error("%s: %s", config["out"], error, exc_info=not isinstance(error, TeamTuneError | OSError))
         with suppress(OSError):
-            if not (folder := JobFolder(Path(config["out"]))).manifest.exists():  # It failed before it could.
-                folder.record_failure(error)
+            if job is None:  # One that got as far as running has recorded it.
+                JobFolder(Path(config["out"])).record_failure(error)
     else:
         log.info("%s: %s", config["out"], describe_gain(result["test"]) if "test" in result else result["status"])
 

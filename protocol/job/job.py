@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from contextlib import AsyncExitStack, suppress
+from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -58,7 +58,7 @@ class Job:
     async def run_async(self, phase: str = "all", *, progress: bool = False) -> dict[str, Any]:
         self.check(phase)
         folder = self.folder
-        with claim_folder(folder.manifest, self.settings, folder.outputs, **self._header, **self.origin):
+        with self._claim():
             if folder.result.exists():
                 return read_document(folder.result)
             folder.failure.unlink(missing_ok=True)
@@ -73,6 +73,13 @@ class Job:
             if result["status"] == "complete":
                 write_document(folder.result, result)
             return result
+
+    def register(self) -> None:
+        """Write job.json ahead of the run, so that a study shows a job which never started as unfinished."""
+        self.folder.failure.unlink(missing_ok=True)
+        if not self.folder.manifest.exists():
+            with self._claim():
+                pass
 
     def check(self, phase: str = "all") -> None:
         """Raise what would stop the job at its start, without sending or writing anything."""
@@ -139,6 +146,9 @@ class Job:
         }
         cell_id = digest({**self.settings, "seed": None})[:16]
         return {"cell": cell, "cell_id": cell_id, "optimizer_seed": self.seed}
+
+    def _claim(self) -> AbstractContextManager[None]:
+        return claim_folder(self.folder.manifest, self.settings, self.folder.outputs, **self._header, **self.origin)
 
     async def _run_phases(self, phase: str, progress: Progress) -> None:
         folder = self.folder

@@ -55,8 +55,8 @@ def describe_result(job: Job, result: dict[str, Any]) -> str:
     }
     if proposals["rejected"]:
         reasons = ", ".join(f"{count} {reason}" for reason, count in proposals["rejected"].items())
-        usable = "every one was rejected" if proposals["all_rejected"] else f"{proposals['usable']} usable; rejected"
-        lines["proposals"] = f"{usable}: {reasons}"
+        usable = "all were rejected" if proposals["all_rejected"] else f"{proposals['usable']} usable; rejected"
+        lines["proposals"] = f"of those that a model wrote, {usable}: {reasons}"
     if selection := result.get("selection"):
         fallback = _FALLBACKS.get(selection["fallback_reason"])
         lines["validation"] = (

@@ -120,7 +120,9 @@ def notes(summary: Record) -> list[str]:
         warnings = dict.fromkeys(warning for seed in cell["per_seed"] for warning in seed["server_warnings"])
         found += [f"{name} was scored under a warning. {warning}" for warning in warnings]
         if blind := sum(seed["all_proposals_rejected"] for seed in cell["per_seed"]):
-            found.append(f"{name}: every proposal was rejected in {blind} of {cell['n_seeds']} seeds")
+            found.append(
+                f"{name}: every proposal that a model wrote was rejected in {blind} of {cell['n_seeds']} seeds"
+            )
         if starved := sum(seed["stop_reason"] == "budget_too_small" for seed in cell["per_seed"]):
             found.append(f"{name}: the budget was too small for any search in {starved} of {cell['n_seeds']} seeds")
         low, high = cell["confidence_interval_delta_pp"] or (1, 1)

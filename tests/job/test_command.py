@@ -83,11 +83,41 @@ def test_an_unreachable_endpoint_exits_2_and_names_the_setting(tmp_path):
         ("prompts=nowhere", "does not exist"),
         ("task_endpoints='localhost:8000'", "not a URL"),
         ("search_sampling.temperature=hot", "temperature must be a number"),
+        ("+budjet=5", "unknown setting 'budjet'; known: .*budget"),
+        ("~seed", "seed cannot be removed"),
+        ("~topology", "topology cannot be removed"),
+        ("task_endpoints=5", "not a URL"),
+        ("dry_run=no", "unknown dry_run 'no'"),
     ],
 )
 def test_bad_settings_name_their_cause(endpoint, override, message):
     with pytest.raises(UsageError, match=message):
         job(override)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("preset/mine", b"# @package _global_\nbudget: [5\n", r"(?s)not YAML.*mine\.yaml.*line 2"),
+        ("preset/mine", "# @package _global_\nbudget: 5\n".encode("utf-16"), "not YAML in UTF-8"),
+        ("preset/mine", b"budget: 5\n", "@package _global_"),
+        ("preset/mine", b"# @package _global_\nbudjet: 5\n", "unknown setting 'budjet'"),
+        ("model/qwen", b"id: my-own-qwen\n", "name of a shipped config"),
+    ],
+)
+def test_no_config_file_of_the_users_is_passed_over(tmp_path, name, content, message):
+    path = tmp_path / f"{name}.yaml"
+    path.parent.mkdir()
+    path.write_bytes(content)
+    with pytest.raises(UsageError, match=message):
+        load_config([name.replace("/", "=")], tmp_path)
+
+
+def test_a_whole_number_and_its_decimal_spelling_are_one_job(endpoint):
+    whole, decimal = (
+        job("method=gepa", f"method.temperature={one}", f"search_sampling.top_p={one}") for one in ("1", "1.0")
+    )
+    assert (whole.result()["cell_id"], whole.out) == (decimal.result()["cell_id"], decimal.out)
 
 
 def test_a_model_without_an_endpoint_says_what_to_set():

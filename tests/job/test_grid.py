@@ -15,6 +15,7 @@ from protocol.commands.grid import expand, run_grid
 from protocol.errors import UsageError
 from protocol.files import read_journal
 from protocol.hashing import digest, stable_seed
+from protocol.study.cells import load_study
 from protocol.testing.commands import clean_environment, run_module
 from protocol.testing.models import PlantedModel
 
@@ -47,6 +48,12 @@ def test_a_preset_may_write_its_axes_as_yaml_lists(tmp_path):
     assert [(config["seed"], config["model"]["id"]) for config in configs] == [
         (seed, model) for seed in (0, 1) for model in ("Qwen/Qwen3.5-9B", "llama3:8b")
     ]
+
+
+def test_a_flag_lists_model_ids_with_tags(tmp_path):
+    arguments = ("-m", "--method=identity", "--model=llama3:8b,qwen3:4b", "--dry-run")
+    done = run_module(RUN, *arguments, cwd=tmp_path, env={"TASK_ENDPOINTS": "http://127.0.0.1:1/v1"})
+    assert [Path(job["out"]).parts[-2] for job in json.loads(done.stdout)["jobs"]] == ["llama3_8b", "qwen3_4b"]
 
 
 def test_a_list_of_endpoints_is_no_axis():
@@ -122,6 +129,8 @@ def test_a_48_job_grid_under_joblib_survives_being_killed(serve, tmp_path):
             time.sleep(0.05)
         os.killpg(grid.pid, signal.SIGKILL)
     assert len(results(tmp_path)) < 48
+    unfinished = [problem for cell in load_study([tmp_path]).cells for problem in cell.problems]
+    assert len(unfinished) == 48 - len(results(tmp_path))
     stored = {record["key"] for path in tmp_path.rglob("replies.jsonl") for record in read_journal(path)}
     time.sleep(0.2)  # For requests that were still in the server's socket.
     before = len(server.received)
