@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 
 from optimizers.random_rewrite import RandomRewrite
-
 from protocol.bfcl.dataset import Dataset
 from protocol.bfcl.splits import SplitRule
 from protocol.job import Job

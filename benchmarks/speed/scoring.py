@@ -28,7 +28,7 @@ def frameworks(bench: Bench) -> str:
 
 def startup(bench: Bench) -> str:
     runner, rows = runner_module("single"), []
-    commands = {
+    commands: dict[str, list[object]] = {
         "a runner": [runner],
         "`evaluate`": [EVALUATE, "--panel", "simple_python", "--limit", 5, "--out", "out"],
         "`run`": [RUN, "--method", "gepa", "--budget", 106, "--phase", "optimize"],

@@ -138,13 +138,18 @@ class Server:
         held, self._service.held = self._service.held, []
         if held:
             self._service.traffic.steps += 1
-            held[0].get_loop().call_soon_threadsafe(lambda: [reply.set_result(None) for reply in held])
+            held[0].get_loop().call_soon_threadsafe(_answer, held)
 
     def traffic(self) -> Traffic:
         traffic = self._service.traffic
         if caches := self._service.caches:
             traffic.cache_hits, traffic.cache_hits_if_unlimited = (cache.hit_share for cache in caches)
         return traffic
+
+
+def _answer(held: list[asyncio.Future[None]]) -> None:
+    for reply in held:
+        reply.set_result(None)
 
 
 class _Manager(BaseManager):

@@ -1,5 +1,6 @@
 """The sections on a server with limited capacity: its queue and its prefix cache."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from benchmarks.speed.bench import Bench, table
@@ -13,7 +14,7 @@ _LIMITED = Conditions(latency=0.06, spread=0.8, capacity=32)
 
 def queue(bench: Bench) -> str:
     debate = [runner_module("decentralized"), "--limit", 300]
-    commands = {
+    commands: dict[str, Sequence[object]] = {
         "sequential runner, 400 rows": [runner_module("sequential"), "--limit", 400],
         "decentralized runner, 300 rows": debate,
         "the same, 1,024 in flight and a timeout of 1.5 s": [*debate, "--concurrency", 1024, "model.timeout=1.5"],

@@ -20,7 +20,7 @@ class AddARule(Method):
             if not (failures := [rollout for rollout in rollouts if not rollout.score]):
                 return "nothing_left_to_fix"
             failure = failures[attempt % len(failures)]
-            brief = [
+            brief: list[str | Evidence] = [
                 f"Write one general rule for the {role} of a function-calling team that would avoid this mistake.",
                 Evidence("Request", failure.row.task.request_text),
                 Evidence("What the checker found", failure.verdict.diagnosis),

@@ -39,6 +39,10 @@ class Bridge:
             await asyncio.gather(thread, return_exceptions=True)
         return thread.result()
 
+    def hook(self, work: Callable[P, Awaitable[T]]) -> Callable[P, T]:
+        """`work` as a plain function that the library may call."""
+        return lambda *args, **kwargs: self.call(work, *args, **kwargs)
+
     def call(self, work: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
         """For the library's thread: await `work` in the task that called `run`, and return its result."""
         answer: Future[T] = Future()

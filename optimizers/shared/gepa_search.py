@@ -60,11 +60,11 @@ class GepaSearch:
         hooks: dict[str, Any] = {
             "seed_candidate": {position: objective.seed_bundle[role] for position, role in enumerate(self.roles)},
             "adapter": SimpleNamespace(
-                evaluate=partial(bridge.call, self._evaluate),
+                evaluate=bridge.hook(self._evaluate),
                 make_reflective_dataset=_reflective_dataset,
-                propose_new_texts=partial(bridge.call, self._propose),
+                propose_new_texts=bridge.hook(self._propose),
             ),
-            "stop_callbacks": [partial(bridge.call, self._should_stop)],
+            "stop_callbacks": [bridge.hook(self._should_stop)],
             "logger": SimpleNamespace(log=log.debug),
             "candidate_selection_strategy": method.parent_selection,
         }

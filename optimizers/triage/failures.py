@@ -54,4 +54,4 @@ def suspects(rollout: Rollout, graph: TeamGraph) -> tuple[str, ...]:
 
 def _everyone(graph: TeamGraph) -> tuple[str, ...]:
     """Those that answer first, and otherwise from the last to speak."""
-    return tuple(sorted(graph.roles[::-1], key=lambda role: not graph.answers(role)))
+    return tuple(sorted(graph.roles, key=graph.answers)[::-1])

@@ -73,13 +73,13 @@ def _check_own_files(config_dir: Path) -> None:
 
 def _check_keys(config: Config) -> None:
     """Hydra lets `+key=`, `~key` and a preset add or remove any key, and nothing would read an added one."""
-    needed = _compose_shipped(())[0].keys()
+    needed = [str(key) for key in _compose_shipped(())[0]]
     if "preset" in config:
         raise UsageError("the preset would set nothing: make `# @package _global_` the first line of its file")
-    for key in config.keys() - needed - set(GROUPS):
-        raise unknown("setting", key, needed)
-    for key in needed - config.keys():
-        raise UsageError(f"the setting {key!s} cannot be removed")
+    if added := [key for key in config if key not in (*needed, *GROUPS)]:
+        raise unknown("setting", added[0], needed)
+    if removed := [key for key in needed if key not in config]:
+        raise UsageError(f"the setting {removed[0]} cannot be removed")
     require_one_of((True, False), dry_run=config["dry_run"], quiet=config["quiet"])
 
 
