@@ -1,7 +1,7 @@
 """Finds job folders and groups them into cells: jobs that differ in nothing but their seed."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,6 +23,7 @@ K = TypeVar("K", bound=Hashable)
 # The settings that say how a search was made. The others say what it was made on.
 _SEARCH_SETTINGS = ("method", "budget")
 _SHOWN_CHARACTERS = 24
+_MOST_KEYS_IN_FULL = 2
 
 
 @dataclass(frozen=True)
@@ -165,9 +166,11 @@ def _distinctions(settings: Sequence[Mapping[str, Any]]) -> list[str]:
         keys.remove("dataset.hash")  # It says nothing that the other keys do not, unless the rows differ too.
         if len({digest([_look_up(own, key) for key in keys]) for own in settings}) < len(set(map(digest, settings))):
             keys.append("dataset.hash")
-    return [
-        f" ({', '.join(f'{key}={_brief(_look_up(own, key))}' for key in keys)})" if keys else "" for own in settings
-    ]
+    marks = [[f"{key}={_brief(_look_up(own, key))}" for key in keys] for own in settings]
+    if len(keys) > _MOST_KEYS_IN_FULL:  # As in an ablation: name only where a cell departs from most.
+        counts = Counter(mark for own in marks for mark in own)
+        marks = [[mark for mark in own if counts[mark] <= len(marks) / 2] for own in marks]
+    return [f" ({', '.join(own)})" if own else "" for own in marks]
 
 
 def _look_up(settings: Any, dotted: str) -> Any:

@@ -71,6 +71,15 @@ def test_only_jobs_that_differ_in_their_seed_alone_share_a_cell(root):
     assert cell(summary, "identity")["fallbacks"] == 2
 
 
+def test_an_ablation_is_labelled_by_what_each_cell_changes(serve, tmp_path):
+    base = Job(method=AddARule(), team=Single(), model=serve(PlantedModel()).model(), out=tmp_path)
+    variants = [{}, {"budget": 9}, {"method": AddARule(rows=3)}, {"method": AddARule(attempts=1)}]
+    for number, changes in enumerate(variants):
+        replace(base, out=tmp_path / str(number), **changes).register()
+    labels = [cell.method_label for cell in load_study([tmp_path]).cells]
+    assert labels == ["add_a_rule", "add_a_rule (attempts=1)", "add_a_rule (budget=9)", "add_a_rule (rows=3)"]
+
+
 def test_failed_and_unfinished_seeds_show_as_such(root):
     summary = summarize(load_study([root]))
     small = cell(summary, "add_a_rule (budget=4)")
