@@ -35,8 +35,8 @@ class LandscapeSet:
 SETS = {
     "tuning": LandscapeSet(range(600)),
     "tuning_barren": LandscapeSet(range(900, 1200), barren=True),
-    "report": LandscapeSet(range(3000, 3030)),
-    "report_barren": LandscapeSet(range(6000, 6006), barren=True),
+    "report": LandscapeSet(range(9000, 9045)),
+    "report_barren": LandscapeSet(range(9600, 9612), barren=True),
 }
 
 

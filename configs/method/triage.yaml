@@ -11,5 +11,4 @@ most_examples: 6  # in one role's prompt
 by_cause: true  # false groups failures by the blamed role alone
 blame: true  # false suspects every role of every failure
 race: true  # false gives every edit the same number of rows
-trim: true  # false keeps a winning edit's every role and rule
 guard: true  # false checks no passing row for regressions

@@ -24,7 +24,6 @@ class Triage(Method):
     by_cause: bool = True
     blame: bool = True
     race: bool = True
-    trim: bool = True
     guard: bool = True
 
     def __post_init__(self) -> None:
@@ -34,7 +33,7 @@ class Triage(Method):
         require_at_least(1, groups=self.groups, cases=self.cases, most_examples=self.most_examples)
         require_at_least(0, examples=self.examples)
         require_one_of((True, False), rules=self.rules, by_cause=self.by_cause, blame=self.blame)
-        require_one_of((True, False), race=self.race, trim=self.trim, guard=self.guard)
+        require_one_of((True, False), race=self.race, guard=self.guard)
         if not (self.rules or self.examples):
             raise UsageError("triage needs something to propose: set rules to true, or examples to 1 or more")
 

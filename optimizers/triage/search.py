@@ -1,7 +1,6 @@
-"""Triage's loop: survey the train rows, then propose, race, trim and check, round after round."""
+"""Triage's loop: survey the train rows, then propose, race and check, round after round."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from random import Random
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -46,8 +45,6 @@ class Search:
             allowance = before // self.knobs.rounds(before)
             candidates = await proposer.propose(self._failures(), self.adopted, self.knobs.candidates(allowance))
             winners = self._complementary(await self._race(candidates, max(1, int(allowance * _RACE))))
-            for winner in winners if self.knobs.trim else ():
-                await self._trim(winner)
             if winners:
                 await self._check(winners, max(0, allowance - (before - self.budget.remaining)))
             idle = idle + 1 if self.budget.remaining == before else 0
@@ -97,26 +94,6 @@ class Search:
                 winners.append(candidate)
                 covered.update(candidate.fixed)
         return winners
-
-    async def _trim(self, winner: Candidate) -> None:
-        """Cut an edit down to one role, then to one rule, if that still fixes most of what it fixed."""
-        rows = [winner.rollouts[row_id].row for row_id in winner.fixed[:HEAT]]
-        if len(winner.edit.roles) > 1:
-            await self._settle_for(winner, [replace(winner.edit, roles=(role,)) for role in winner.edit.roles], rows)
-        if len(winner.edit.rules) > 1:
-            await self._settle_for(winner, [replace(winner.edit, rules=(rule,)) for rule in winner.edit.rules], rows)
-
-    async def _settle_for(self, winner: Candidate, smaller: Sequence[Edit], rows: Sequence[Row]) -> None:
-        majority = len(rows) // 2 + 1
-        for edit in smaller:
-            if self.budget.remaining < len(rows):
-                return
-            rival = Candidate(edit, winner.group, await self._run([edit], rows[: len(rows) - majority + 1]))
-            if rival.fixed:  # Otherwise the other rows could not make up a majority.
-                rival.rollouts |= await self._run([edit], rows[len(rival.rollouts) :])
-            if len(rival.fixed) >= majority:
-                winner.edit, winner.rollouts = edit, rival.rollouts
-                return
 
     async def _check(self, winners: Sequence[Candidate], rollouts: int) -> None:
         """Run the winners together on samples of the failing and the passing rows, and adopt them if they gain."""

@@ -167,9 +167,10 @@ def _distinctions(settings: Sequence[Mapping[str, Any]]) -> list[str]:
         if len({digest([_look_up(own, key) for key in keys]) for own in settings}) < len(set(map(digest, settings))):
             keys.append("dataset.hash")
     marks = [[f"{key}={_brief(_look_up(own, key))}" for key in keys] for own in settings]
-    if len(keys) > _MOST_KEYS_IN_FULL:  # As in an ablation: name only where a cell departs from most.
-        counts = Counter(mark for own in marks for mark in own)
-        marks = [[mark for mark in own if counts[mark] <= len(marks) / 2] for own in marks]
+    counts = Counter(mark for own in marks for mark in own)
+    departures = [[mark for mark in own if counts[mark] <= len(marks) / 2] for own in marks]
+    if len(keys) > _MOST_KEYS_IN_FULL and [] in departures:  # An ablation: one plain cell, and changes to it.
+        marks = departures
     return [f" ({', '.join(own)})" if own else "" for own in marks]
 
 

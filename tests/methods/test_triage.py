@@ -124,7 +124,7 @@ async def test_examples_help_when_the_reflector_cannot_and_never_meet_their_own_
         assert request in reflections(server) or request.conversation not in request.system
 
 
-async def test_a_rule_is_trimmed_to_the_role_and_the_line_that_work(sequential):
+async def test_a_rule_reaches_an_earlier_stage_that_writes_no_calls(sequential):
     def note(request):
         return "cured" if stage_of(request) == "inspector" and CURE in request.system else "Some notes."
 
@@ -136,7 +136,8 @@ async def test_a_rule_is_trimmed_to_the_role_and_the_line_that_work(sequential):
 
     objective, _, _ = await search(sequential, script, budget=60, examples=0)
     seed = objective.seed_bundle
-    assert objective.incumbent == seed.with_prompt("inspector", f"{seed['inspector']}\n\nAlso:\n- {CURE}")
+    assert objective.incumbent["inspector"] == f"{seed['inspector']}\n\nAlso:\n- {IDLE}\n- {CURE}"
+    assert objective.incumbent["verifier"] == seed["verifier"]
 
 
 @pytest.mark.parametrize("guard", [True, False])
