@@ -10,6 +10,7 @@ from protocol.files import write_document
 from protocol.job import Job
 from protocol.study.cells import load_study
 from protocol.study.report import render_report
+from protocol.study.report.plots import mean_curve
 from protocol.testing.commands import run_module
 from protocol.testing.harness import small_dataset
 from protocol.testing.models import PLANTED, PlantedModel, as_agent, basic_row_finder, wrong_calls
@@ -102,3 +103,11 @@ def test_one_job_is_a_study_too_even_unfinished_or_without_its_transcripts(root,
     shutil.copytree(root / "tuned", tmp_path / "job", ignore=shutil.ignore_patterns("*.jsonl"))
     assert "1 finished job in 1 cell" in render_report(load_study([tmp_path]), "One")
     assert "seed 0 is unfinished" in render_report(load_study([root / "unfinished"]), "None")
+
+
+def test_a_mean_curve_is_always_over_every_seed():
+    def curve(*points):
+        return [{"rollouts": rollouts, "score": score} for rollouts, score in points]
+
+    seeds = [curve((5, 0.25), (20, 0.5), (30, 0.5)), curve((10, 0.5), (10, 0.75), (40, 1.0))]
+    assert mean_curve(seeds, "rollouts") == ([10, 20, 30, 40], [0.5, 0.625, 0.625, 0.75])

@@ -91,7 +91,7 @@ def heat_map(cells: Sequence[Record]) -> str:
     for cell in cells:
         y, x = methods.index(cell["method_label"]), settings.index(cell["setting_label"])
         gains[y, x], (low, high) = cell["mean_delta_pp"], cell["confidence_interval_delta_pp"]
-        style: Any = {"ha": "center", "color": "white" if abs(gains[y, x]) > 0.75 * reach else INK}
+        style: Any = {"ha": "center", "color": "white" if abs(gains[y, x]) > 0.63 * reach else INK}
         weight = "normal" if verdict(cell) == "undecided" else "bold"
         axes.text(x, y - 0.02, f"{gains[y, x]:+.1f}", weight=weight, size=10, **style)
         axes.text(x, y + 0.3, f"{low:+.1f} to {high:+.1f}, {cell['n_rows']} rows", size=7, **style)
@@ -106,17 +106,13 @@ def heat_map(cells: Sequence[Record]) -> str:
 
 
 def learning_curves(curves: Mapping[str, Sequence[Sequence[Record]]], colours: Mapping[str, Any]) -> str:
-    """One line for each seed of each method."""
+    """One line for each method."""
     figure = _figure(2.9)
     panels = figure.subplots(1, 2, sharey=True)
     for axes, cost in zip(panels, ("rollouts", "tokens"), strict=True):
         for method, seeds in curves.items():
-            for number, points in enumerate(seeds):
-                spent, scores = [point[cost] for point in points], [point["score"] for point in points]
-                label = _short(method) if number == 0 and cost == "tokens" else None
-                axes.step(
-                    spent, scores, ".-", where="post", color=colours[method], alpha=0.75, markevery=[-1], label=label
-                )
+            label = _short(method) if cost == "tokens" else None
+            axes.step(*mean_curve(seeds, cost), ".-", where="post", color=colours[method], markevery=[-1], label=label)
         axes.set(xlabel=cost, xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.grid()
@@ -124,6 +120,17 @@ def learning_curves(curves: Mapping[str, Sequence[Sequence[Record]]], colours: M
     panels[0].set_ylabel("incumbent's score in the search")
     figure.legend(loc="outside right upper")
     return _data_url(figure)
+
+
+def mean_curve(seeds: Sequence[Sequence[Record]], cost: str) -> tuple[list[int], list[float]]:
+    """From where every seed has a score. One that has stopped keeps its last, so the mean is always over all."""
+    start = max(points[0][cost] for points in seeds)
+    spent = sorted({point[cost] for points in seeds for point in points if point[cost] >= start})
+    scores = []
+    for points in seeds:
+        latest = np.searchsorted([point[cost] for point in points], spent, side="right") - 1
+        scores.append([points[place]["score"] for place in latest])
+    return spent, np.mean(scores, axis=0).tolist()
 
 
 def failure_causes(before: Counter[str], after: Counter[str], rollouts: int) -> str:
