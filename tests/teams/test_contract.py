@@ -3,8 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
+from protocol.bfcl.sources import basic_rows
 from protocol.commands.build import load_team
 from protocol.commands.config import options
+from protocol.testing.harness import run_rows
+from protocol.testing.models import answering
 from protocol.testing.team_contract import TeamContract
 
 
@@ -19,3 +24,11 @@ def every_team():
 
 class TestContract(TeamContract):
     teams = tuple(every_team())
+
+
+@pytest.mark.parametrize("topology", ["single", "independent", "sequential", "centralized", "decentralized"])
+async def test_gold_passes_all_1000_rows(serve, team_named, topology):
+    server = serve(answering(lambda row: row.gold_calls()))
+    rollouts = await run_rows(team_named(topology), server, list(basic_rows().values()))
+    assert [rollout.row.id for rollout in rollouts if not rollout.score] == []
+    assert len(rollouts) == 1000
