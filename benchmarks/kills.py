@@ -86,6 +86,8 @@ class Victim:
             name = str(path.relative_to(self.folder.path))
             if path == self.folder.replies:
                 found[name] = {record["key"]: record["reply"] for record in read_journal(path)}
+            elif path == self.folder.decisions:
+                found[name] = list(read_journal(path))
             elif path.suffix == ".json":
                 found[name] = document = read_document(path)
                 document.get("optimization", document).pop("elapsed_seconds", None)

@@ -1,8 +1,8 @@
 """MASPOB's loop: pull a combination, refit the surrogate, and sweep the roles for the next."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, islice
 from random import Random
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from optimizers.maspob.bandit import Uncertainty, lower_bound, sweep
 from optimizers.maspob.network import Array
 from optimizers.maspob.surrogate import Combination, Surrogate, neighbours_of
 from protocol.bfcl.rows import Row
-from protocol.hashing import stable_seed
+from protocol.hashing import digest, stable_seed
 from protocol.job import Bundle, Objective, Trial, mean_score, together
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Search:
     ) -> None:
         self.knobs, self.objective, self.pools = knobs, objective, pools
         self.sizes = [len(pool) for pool in pools]
+        self.pools_digest = digest(pools)
         seed = stable_seed(objective.seed, "surrogate")
         self.surrogate = Surrogate(embeddings, neighbours_of(objective.graph), knobs, seed)
         self.uncertainty = Uncertainty(embeddings, ridge=knobs.ridge, weight=knobs.update_weight)
@@ -51,12 +52,10 @@ class Search:
         await self._pull(self._warm_ups())
         if seed_record := self.records.get((0,) * len(self.pools)):
             self.objective.nominate(self.objective.seed_bundle, seed_record.mean)
-        estimates = await self._refit()
-        current = list(self.records)[int(estimates.argmax())]
+        current = await self._refit()
         while self.objective.budget.remaining:
-            current = sweep(current, self.sizes, self._upper_bound)
             await self._pull([current])
-            await self._refit()
+            current = await self._refit(current)
 
     def _warm_ups(self) -> list[Combination]:
         random = Random(stable_seed(self.objective.seed, "warm-up"))
@@ -83,22 +82,25 @@ class Search:
             self.uncertainty.observe(combination)
             self.pulls.append({"variants": list(combination), "score": mean_score(rollouts)})
 
-    async def _refit(self) -> Array:
-        """Fit, nominate, and return the estimate of each pulled combination."""
+    async def _refit(self, last: Combination | None = None) -> Combination:
+        """Fit, nominate, and return the combination to pull next."""
+        choice = await self.objective.decide([self.pools_digest, self.pulls], partial(self._choose, last))
+        best = tuple(choice["best"])
+        self.objective.nominate(self._bundle(best), choice["estimate"])
+        record = self.records[best]
+        self.objective.notes["incumbent"] = {"variants": list(best), "rollouts": record.rollouts, "mean": record.mean}
+        return tuple(choice["next"])
+
+    def _choose(self, last: Combination | None) -> dict[str, Any]:
+        """The sweep starts from the last pull, or after the warm-ups from the one with the highest estimate."""
         pulled, records = list(self.records), self.records.values()
-        means, counts = [record.mean for record in records], [record.rollouts for record in records]
-        await asyncio.to_thread(self.surrogate.fit, pulled, means, counts)  # Other jobs may share the event loop.
+        self.surrogate.fit(pulled, [record.mean for record in records], [record.rollouts for record in records])
         estimates = self.surrogate.predict(pulled)
         # The surrogate can memorize a lucky pull, so an estimate counts only as far as rows stand behind it.
         rows = np.array([len(record.rows) for record in records])
         best = int(lower_bound(estimates, rows, self.knobs.caution).argmax())
-        self.objective.nominate(self._bundle(pulled[best]), float(estimates[best]))
-        self.objective.notes["incumbent"] = {
-            "variants": list(pulled[best]),
-            "rollouts": counts[best],
-            "mean": means[best],
-        }
-        return estimates
+        following = sweep(last or pulled[int(estimates.argmax())], self.sizes, self._upper_bound)
+        return {"best": pulled[best], "estimate": float(estimates[best]), "next": following}
 
     def _bundle(self, combination: Combination) -> Bundle:
         choices = zip(self.objective.graph.roles, self.pools, combination, strict=True)

@@ -35,7 +35,7 @@ class Surrogate:
         """`pools` holds the embeddings of each role's variants."""
         inputs = [_standardized(pool) for pool in pools] if settings.standardize else pools
         self._embeddings, self._first_rows = np.concatenate(inputs).astype(np.float32), first_rows(pools)
-        self._neighbours, self._settings = neighbours, settings
+        self._neighbours, self._settings, self._seed = neighbours, settings, seed
         self._random = np.random.default_rng(seed)
         self._network = Network(self._embeddings.shape[1], self._random)
 
@@ -46,6 +46,7 @@ class Surrogate:
         """Start from new weights. Weighted by their counts, distinct combinations give the gradient of all pulls."""
         settings, batch = self._settings, self._batch(combinations)
         targets, shares = np.array(means, dtype=np.float32), np.array(counts, dtype=np.float32) / sum(counts)
+        self._random = np.random.default_rng([self._seed, sum(counts)])  # A resumed job has skipped the earlier fits.
         network = self._network = Network(self._embeddings.shape[1], self._random)
         if settings.standardize:
             # A climb from 0.5 to a high mean would carry unusual prompts to where the sigmoid is flat, and leave them.

@@ -163,6 +163,15 @@ class _Optimizer(dspy.MIPROv2):
     def _optimize_prompt_parameters(self, program: Any, instructions: Any, demos: Any, _: Any, *rest: Any) -> Any:
         return super()._optimize_prompt_parameters(program, instructions, demos, self._evaluate, *rest)
 
+    def _select_and_insert_instructions_and_demos(
+        self, program: Any, instructions: Any, demos: Any, trial: optuna.Trial, *rest: Any
+    ) -> Any:
+        # Rounding breaks TPE's ties. It samples even where the choice is stored, which keeps its generator in step.
+        if sampled := trial.relative_params:
+            observed = [(past.params, past.value) for past in trial.study.get_trials(deepcopy=False)]
+            sampled |= self._bridge.call(self._search.objective.decide, observed, sampled.copy)
+        return super()._select_and_insert_instructions_and_demos(program, instructions, demos, trial, *rest)
+
     def _evaluate(self, program: TeamProgram, devset: Sequence[Row], **_: Any) -> Any:
         return dspy.Prediction(score=100 * self._bridge.call(self._score_program, program, devset))
 

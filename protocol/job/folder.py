@@ -23,6 +23,10 @@ class JobFolder:
         return self.path / "replies.jsonl"
 
     @property
+    def decisions(self) -> Path:
+        return self.path / "decisions.jsonl"
+
+    @property
     def seed_prompts(self) -> Path:
         return self.path / "seed_prompts"
 

@@ -1,13 +1,14 @@
 """The one door of a method. Budget, seeds and replay live behind it; test rows are not there."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from protocol.bfcl.rows import Row
 from protocol.concurrency import together
 from protocol.hashing import stable_seed
 from protocol.job.budget import Budget
+from protocol.job.decisions import Decisions
 from protocol.job.progress import Progress
 from protocol.models.chat import Reply, Request, Sampling, user
 from protocol.models.client import ChatClient
@@ -33,6 +34,7 @@ class Objective:
         seed_bundle: Bundle,
         budget: int,
         progress: Progress,
+        decisions: Decisions,
     ) -> None:
         self.train, self.validation = tuple(train), tuple(validation)
         self.graph = runner.team.graph
@@ -42,7 +44,7 @@ class Objective:
         self.notes: dict[str, Any] = {}  # JSON values that the method wants kept in optimization.json.
         self.curve: list[dict[str, Any]] = []
         self.proposals: Counter[str] = Counter()
-        self._runner, self._reflector, self._progress = runner, reflector, progress
+        self._runner, self._reflector, self._progress, self._decisions = runner, reflector, progress, decisions
         self._row_ids = {row.id for row in (*train, *validation)}
         self._maskable = {agent.name for agent in self.graph.agents if agent.maskable}
 
@@ -107,6 +109,13 @@ class Objective:
         """Count a proposal that was read as usable as rejected, for a reason of the method's own."""
         self.proposals["usable"] -= 1
         self.proposals[reason] += 1
+
+    async def decide(self, grounds: object, choose: Callable[[], object]) -> Any:
+        """The JSON value that `choose` gives, in a thread, or that it gave on these grounds in an earlier attempt.
+
+        For a choice that is slow or rests on floating point. `grounds` is JSON, and holds all that it depends on.
+        """
+        return await self._decisions.decide(grounds, choose)
 
     def nominate(self, bundle: Bundle, score: float | None = None) -> None:
         """Name the best bundle so far, with the method's own estimate of its accuracy."""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from protocol.files import journal_line, read_document, write_atomically, write_
 from protocol.hashing import digest
 from protocol.job.baselines import shared_baseline
 from protocol.job.budget import BudgetSpent
+from protocol.job.decisions import Decisions
 from protocol.job.objective import Objective
 from protocol.job.progress import Progress
 from protocol.job.results import paired_scores, select, transcript_records
@@ -40,6 +42,7 @@ class Phases:
 
     async def optimize(self) -> None:
         job, usage, started = self.job, Usage(), time.monotonic()
+        decisions = Decisions(job.folder.decisions)
         objective = Objective(
             Runner(job.team, self.client, job.search_sampling, job.seed, usage),
             self.reflector,
@@ -48,8 +51,10 @@ class Phases:
             seed_bundle=job.seed_bundle,
             budget=job.budget,
             progress=self.progress,
+            decisions=decisions,
         )
-        stop_reason = await self._search(objective)
+        with closing(decisions):
+            stop_reason = await self._search(objective)
         rejected = {reason: n for reason, n in sorted(objective.proposals.items()) if reason != "usable"}
         usable = objective.proposals["usable"]
         write_document(job.folder.curve, {"points": objective.curve})

@@ -9,6 +9,7 @@ from protocol.bfcl.rows import Row
 from protocol.bfcl.splits import SplitRule
 from protocol.concurrency import together
 from protocol.job import Objective
+from protocol.job.decisions import Decisions
 from protocol.job.progress import Progress
 from protocol.models.chat import GREEDY, SEARCH
 from protocol.models.client import ChatClient
@@ -55,4 +56,5 @@ async def open_objective(
             seed_bundle=team.seed_bundle(),
             budget=budget,
             progress=Progress(),
+            decisions=Decisions(),
         )

@@ -155,8 +155,7 @@ async def test_one_lucky_pull_does_not_decide_the_incumbent(serve, caution, winn
         await bandit._refit()
         assert objective.incumbent["solver"] == winner
         bandit.surrogate.predict = lambda pulled: np.array([0.99, 0.5, 0.5])
-        await bandit._refit()
-        assert objective.incumbent["solver"] == "poor", "the estimate decides, and not the raw score"
+        assert bandit._choose(None)["best"] == (0,), "the estimate decides, and not the raw score"
 
 
 async def test_the_pool_comes_first_and_holds_all_that_runs(serve):
