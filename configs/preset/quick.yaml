@@ -1,5 +1,5 @@
 # @package _global_
-# A small real job on the embedded model: about five minutes on two cores.
+# A small real job on the embedded model: five to eight minutes on two cores.
 defaults:
   - override /method: triage
   - override /model: local
